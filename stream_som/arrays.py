@@ -1,0 +1,20 @@
+"""Array types and growth, shared by every stage."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+
+def grown(array: Array, length: int) -> Array:
+    """`array` if it has `length` rows, else a longer copy padded with zeros.
+
+    The padding costs no memory until it is written, and views of the old array stay valid.
+    """
+    if length <= len(array):
+        return array
+    longer = np.zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer

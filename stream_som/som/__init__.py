@@ -1,0 +1,1 @@
+"""The self-organizing map and its kernel. Nothing here knows of logs."""

@@ -1,0 +1,66 @@
+"""A map whose cells are labelled by vote."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from river import base
+
+from stream_som.som.estimator import SOM
+
+
+class SOMClassifier(base.Classifier):
+    """Classifies a sample by the votes of the labelled samples that fell in its cell.
+
+    A cell with no votes borrows those of the cell with the nearest weights that has some.
+
+    Parameters
+    ----------
+    som
+        The map, trained or not. By default, `SOM(seed=0)`.
+
+    Examples
+    --------
+    >>> X = [{"news": 1.0}, {"sports": 1.0}]
+    >>> model = SOMClassifier(SOM(2, 2, seed=0).fit(X, epochs=200))
+    >>> model.label(X, ["reader", "fan"])
+    >>> model.predict_one({"sports": 0.9, "news": 0.2})
+    'fan'
+    """
+
+    def __init__(self, som: SOM | None = None) -> None:
+        self.som = SOM(seed=0) if som is None else som
+        self._votes: defaultdict[int, Counter[Any]] = defaultdict(Counter)
+
+    @property
+    def _multiclass(self) -> bool:
+        return True
+
+    @property
+    def labels(self) -> dict[int, Any]:
+        """The winning label of each cell that has votes."""
+        return {cell: votes.most_common(1)[0][0] for cell, votes in sorted(self._votes.items())}
+
+    def label(self, X: Any, y: Iterable[Any]) -> None:
+        """Replace the votes with those of a labelled set. The map stays as it is."""
+        votes: defaultdict[int, Counter[Any]] = defaultdict(Counter)
+        for cell, label in zip(self.som.predict_many(X), y, strict=True):
+            votes[int(cell)][label] += 1
+        self._votes = votes
+
+    def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
+        """Train the map on `x`, and give its cell a vote for `y`."""
+        self.som.learn_one(x)
+        self._votes[self.som.predict_one(x)][y] += 1
+
+    def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
+        cell = self.som.predict_one(x)
+        if not self._votes:
+            return {}
+        if cell not in self._votes:
+            weights = self.som.weights.reshape(self.som.rows * self.som.cols, -1)
+            voted = list(self._votes)
+            cell = voted[np.square(weights[voted] - weights[cell]).sum(axis=1).argmin()]
+        votes = self._votes[cell]
+        return {label: count / votes.total() for label, count in votes.items()}

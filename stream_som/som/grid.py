@@ -1,0 +1,161 @@
+"""A map over numbered features: its arrays, and the calls into the kernel."""
+
+import math
+
+import numpy as np
+
+from stream_som.arrays import Array, grown
+from stream_som.som.kernel import NEIGHBOURHOODS, NORM, RULES, SCALE, UNTRAINED, learn, match
+from stream_som.som.lattice import Lattice
+from stream_som.som.samples import Rows
+from stream_som.som.schedules import GIVEN, Decay, Scheduler
+from stream_som.state import Stateful
+
+MAX_WEIGHTS = 1 << 28
+
+MATCH = np.dtype([("cell", "i4"), ("runner_up", "i4"), ("distance", "f8")])
+"""While learning, only every 16th sample gets a runner-up. The others have -1."""
+
+_NOTHING_GIVEN = np.empty((3, 0))
+
+
+class Grid(Stateful):
+    """The cells of a map. `SOM` and the pipeline both learn through this class."""
+
+    saved = ("stored", "kept", "rules")
+
+    def __init__(
+        self,
+        lattice: Lattice,
+        *,
+        rate: Scheduler,
+        radius: Scheduler,
+        neighbourhood: str = "gaussian",
+        cutoff: float = 3.0,
+        unit: bool = False,
+        seeded: bool = True,
+        seed: int = 0,
+    ) -> None:
+        self.lattice = lattice
+        self.stored = np.zeros((0, lattice.cells))
+        self._cells = np.zeros((6, lattice.cells))
+        self._cells[[SCALE, UNTRAINED]] = 1.0
+        self._offsets = lattice.offsets(by="ring" if neighbourhood == "square" else "squared")
+        self._influence = np.empty(self._offsets.shape[1])
+        strides = [n for n in range(1, lattice.cells + 1) if math.gcd(n, lattice.cells) == 1]
+        self.rules = np.zeros(1, RULES)
+        for name, value in {
+            "rows": lattice.rows,
+            "cols": lattice.cols,
+            "wrap": lattice.wrap,
+            "unit": unit,
+            "neighbourhood": NEIGHBOURHOODS.index(neighbourhood),
+            "cutoff": cutoff,
+            "seeds": lattice.cells * seeded,
+            "stride": np.random.default_rng(seed).choice(strides),
+        }.items():
+            self.rules[name] = value
+        self.schedule(rate, radius)
+
+    @property
+    def kept(self) -> Array:
+        """The rows of the cell table that are state."""
+        return self._cells[: UNTRAINED + 1]
+
+    @kept.setter
+    def kept(self, rows: Array) -> None:
+        self._cells[: UNTRAINED + 1] = rows
+
+    @property
+    def steps(self) -> int:
+        return int(self.rules["steps"][0])
+
+    def schedule(self, rate: Scheduler, radius: Scheduler) -> None:
+        """Follow these schedules, from their start."""
+        self.rules["origin"] = self.steps
+        self._foreign = []
+        for row, (name, scheduler) in enumerate((("rate", rate), ("radius", radius))):
+            if isinstance(scheduler, Decay):
+                self.rules[name] = scheduler.plan
+            else:
+                self.rules[name] = GIVEN
+                self._foreign.append((row, name, scheduler))
+
+    def widen(self, features: int) -> None:
+        """Make room for this many features. New ones weigh nothing."""
+        if features * self.lattice.cells > MAX_WEIGHTS:
+            raise ValueError(
+                f"{features:,} features on {self.lattice.cells:,} cells "
+                f"are over the limit of {MAX_WEIGHTS:,} weights"
+            )
+        self.stored = grown(self.stored, features)
+
+    def weights(self, features: int, first: int = 0) -> Array:
+        """A copy of the true weights, as (cells, features)."""
+        return np.asarray((self.stored[first:features] * self._cells[SCALE]).T)
+
+    def set_weights(self, weights: Array) -> None:
+        self.stored[:] = 0.0
+        self.stored[: weights.shape[1]] = weights.T
+        self._cells[SCALE] = 1.0
+        self._cells[NORM] = np.square(self.stored).sum(axis=0)
+        self._rescale()
+
+    def start_features(self, features: Array, draws: Array) -> None:
+        """Give unused features their random start, faded as if it had been there all along."""
+        weights = draws * self._cells[UNTRAINED]
+        self.stored[features] = weights / self._cells[SCALE]
+        self._cells[NORM] += np.square(weights).sum(axis=0)
+        self._rescale()
+
+    def _rescale(self) -> None:
+        if self.rules["unit"][0]:
+            alive = self._cells[NORM] > 0
+            self._cells[SCALE, alive] /= np.sqrt(self._cells[NORM, alive])
+            self._cells[NORM, alive] = 1.0
+
+    def learn(self, rows: Rows, importance: Array | None = None) -> Array:
+        """Learn each row in turn, and return where it fell just before."""
+        starts, features, values = rows
+        matches = np.empty(len(starts) - 1, MATCH)
+        plain = importance is None and not self._foreign
+        given = _NOTHING_GIVEN if plain else self._given(len(matches), importance)
+        # fmt: off
+        learn(self.stored, self._cells, self.rules, self._offsets, self._influence,
+              starts, features, values, given, matches)
+        # fmt: on
+        return matches
+
+    def _given(self, samples: int, importance: Array | None) -> Array:
+        given = np.ones((3, samples))
+        if importance is not None:
+            given[2] = importance
+        first = self.steps - int(self.rules["origin"][0])
+        for row, name, scheduler in self._foreign:
+            given[row] = [scheduler.get(t) for t in range(first, first + samples)]
+            valid = (given[row] >= 0) & (given[row] <= (1.0 if name == "rate" else 1e9))
+            if not valid.all():
+                raise ValueError(f"the {name} scheduler gave {given[row][~valid][0]}: out of range")
+        return given
+
+    def match(self, rows: Rows, *, ranked: bool = False) -> Array:
+        starts, features, values = rows
+        matches = np.empty(len(starts) - 1, MATCH)
+        # Scratch space of its own lets threads predict at the same time.
+        match(self.stored, self._cells.copy(), starts, features, values, ranked, matches)
+        return matches
+
+    def torn(self, matches: Array) -> Array:
+        """For each match that has a runner-up, whether it lies away from the winner."""
+        ranked = matches[matches["runner_up"] >= 0]
+        return ~self.lattice.touch(ranked["cell"], ranked["runner_up"])
+
+    def u_matrix(self) -> Array:
+        """Each cell's mean distance to the cells that share an edge with it."""
+        cell, other = self.lattice.borders
+        squared = np.zeros(len(cell))
+        for stored in self.stored:
+            weights = stored * self._cells[SCALE]
+            squared += np.square(weights[cell] - weights[other])
+        total = np.bincount(cell, np.sqrt(squared), self.lattice.cells)
+        return np.asarray(total / np.maximum(np.bincount(cell, None, self.lattice.cells), 1))

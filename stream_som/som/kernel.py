@@ -1,0 +1,252 @@
+"""The map's inner loops. A sample costs its non-zeros times the cells.
+
+Weights are stored feature by feature, and a cell's true weights are its stored ones times its
+scale. So finding the winner reads only the sample's rows, and shrinking a cell toward a sample
+changes one number. The idea is Melka and Mariage's (2017).
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from stream_som.arrays import Array
+from stream_som.jit import helper, inlined, kernel
+from stream_som.som.lattice import MAX_CELLS
+from stream_som.som.schedules import GIVEN, decayed
+
+NEIGHBOURHOODS = ("gaussian", "square", "circle", "mexican_hat", "winner")
+GAUSSIAN, SQUARE, CIRCLE, MEXICAN_HAT, WINNER = range(5)
+
+# Rows of the `cells` array. The first three are state, and the rest is scratch space.
+SCALE, NORM, UNTRAINED, DOT, GAIN, MOVED = range(6)
+
+RULES = np.dtype(
+    [
+        ("rows", "i8"),
+        ("cols", "i8"),
+        ("wrap", "i8"),
+        ("unit", "i8"),  # rescale a cell to unit length after each move
+        ("neighbourhood", "i8"),
+        ("cutoff", "f8"),
+        ("seeds", "i8"),  # how many samples are copied into cells before learning starts
+        ("stride", "i8"),  # the step between seeded cells, coprime with their number
+        ("rate", "f8", 5),
+        ("radius", "f8", 5),
+        ("origin", "i8"),  # the step at which the schedules started
+        ("steps", "i8"),
+        ("longest", "f8"),  # the largest squared length of any sample
+    ]
+)
+
+_SMALLEST_SCALE = 1e-30
+_NEGLIGIBLE = 1e-140  # flushed to zero before it decays into a slow denormal
+_CELL_BITS = MAX_CELLS - 1
+
+
+@inlined
+def _dot_products(weights: Array, dots: Array, features: Array, values: Array) -> float:
+    """Fill `dots` with the sample times each cell's stored weights. Return its squared length."""
+    for cell in range(len(dots)):
+        dots[cell] = 0.0
+    whole = len(values) // 4 * 4
+    for k in range(0, whole, 4):  # four rows at a pass, to load and store `dots` less often
+        a, b, c, d = values[k], values[k + 1], values[k + 2], values[k + 3]
+        p, q = weights[features[k]], weights[features[k + 1]]
+        r, s = weights[features[k + 2]], weights[features[k + 3]]
+        for cell in range(len(dots)):
+            dots[cell] += (a * p[cell] + b * q[cell]) + (c * r[cell] + d * s[cell])
+    for k in range(whole, len(values)):
+        a, p = values[k], weights[features[k]]
+        for cell in range(len(dots)):
+            dots[cell] += a * p[cell]
+    length = 0.0
+    for k in range(len(values)):
+        length += values[k] * values[k]
+    return length
+
+
+@inlined
+def _squared_distance(cells: Array, cell: int, length: float) -> Any:
+    return abs(length + cells[NORM, cell] - 2.0 * cells[SCALE, cell] * cells[DOT, cell])
+
+
+@inlined
+def _nearest(cells: Array, length: float, other_than: int) -> int:
+    """The nearest cell. Among cells of unit length, that is the greatest dot product too."""
+    # Non-negative floats sort as integers do. With the cell in the low bits, the search is a
+    # plain minimum, which vectorizes, and a tie goes to the first cell.
+    best = worst = np.int64(0x7FF0000000000000)
+    for cell in range(cells.shape[1]):
+        bits = np.float64(_squared_distance(cells, cell, length)).view(np.int64)
+        best = min(best, worst if cell == other_than else bits & ~_CELL_BITS | cell)
+    return int(best & _CELL_BITS)
+
+
+@inlined
+def _match(cells: Array, length: float, sample: int, matches: Array, ranked: bool) -> int:
+    winner = _nearest(cells, length, -1)
+    matches[sample].cell = winner
+    matches[sample].runner_up = _nearest(cells, length, winner) if ranked else -1
+    matches[sample].distance = math.sqrt(_squared_distance(cells, winner, length))
+    return winner
+
+
+@helper
+def _fold(weights: Array, cells: Array, cell: int) -> None:
+    """Multiply a cell's scale into its stored weights."""
+    for feature in range(len(weights)):
+        weight = weights[feature, cell] * cells[SCALE, cell]
+        weights[feature, cell] = weight if abs(weight) > _NEGLIGIBLE else 0.0
+    cells[SCALE, cell] = 1.0
+    for row in (NORM, UNTRAINED):
+        if abs(cells[row, cell]) < _NEGLIGIBLE**2:
+            cells[row, cell] = 0.0
+
+
+@inlined
+def _shrink(
+    weights: Array, cells: Array, rules: Any, cell: int, pull: float, length: float
+) -> float:
+    """Do the scalar part of `w += pull * (x - w)`. Return how much of x to add to stored w."""
+    keep = 1.0 - pull
+    dot = cells[SCALE, cell] * cells[DOT, cell]
+    norm = keep * keep * cells[NORM, cell] + 2.0 * keep * pull * dot + pull * pull * length
+    if rules.unit:
+        if norm < 1e-12:  # the sample cancels the cell, and leaves no direction to keep
+            return 0.0
+        rescale = 1.0 / math.sqrt(norm)
+        keep, pull, norm = keep * rescale, pull * rescale, 1.0
+    elif pull < 0.0 and norm > 4.0 * rules.longest:  # a repelled cell would fly off for ever
+        return 0.0
+    cells[NORM, cell] = norm
+    cells[SCALE, cell] *= keep
+    cells[UNTRAINED, cell] *= keep
+    if not _SMALLEST_SCALE < cells[SCALE, cell] < 1e3:
+        _fold(weights, cells, cell)
+    return float(pull / cells[SCALE, cell])
+
+
+@helper
+def _influences(rules: Any, moves: Array, radius: float, influence: Array) -> int:
+    """Fill in how strongly each move's cell follows the winner. Return how many follow at all."""
+    kind = rules.neighbourhood
+    if kind == WINNER or radius <= 0.0:
+        influence[0] = 1.0
+        return 1
+    reach = radius if kind in (SQUARE, CIRCLE) else max(rules.cutoff * radius, 1.0)
+    value, squared = 1.0, 0.0
+    for k in range(len(moves)):
+        if moves[k].ring > reach if kind == SQUARE else moves[k].squared > reach * reach:
+            return k
+        if moves[k].squared != squared and kind in (GAUSSIAN, MEXICAN_HAT):
+            squared = moves[k].squared
+            value = math.exp(-squared / (2.0 * radius * radius))
+            if kind == MEXICAN_HAT:
+                value *= 1.0 - squared / (radius * radius)
+        influence[k] = value
+    return len(moves)
+
+
+@inlined
+def _add(weights: Array, cells: Array, moved: int, features: Array, values: Array) -> None:
+    """Add the sample, times each moved cell's gain, to the stored weights."""
+    gains = cells[GAIN]
+    if moved * 5 > len(gains):  # whole rows vectorize, and adding zero changes nothing
+        for k in range(len(values)):
+            row, value = weights[features[k]], values[k]
+            for cell in range(len(gains)):
+                row[cell] += value * gains[cell]
+    else:
+        for index in range(moved):
+            target = np.uint32(cells[MOVED, index])
+            gain = gains[target]
+            for k in range(len(values)):
+                weights[features[k], target] += values[k] * gain
+    for index in range(moved):
+        gains[np.uint32(cells[MOVED, index])] = 0.0
+
+
+@inlined
+def _scheduled(plan: Array, given: Array, row: int, sample: int, t: int) -> float:
+    if plan[0] == GIVEN:
+        return float(given[row, sample])
+    return decayed(plan[0], plan[1], plan[2], plan[3], plan[4], t)
+
+
+@kernel
+def learn(
+    weights: Array,
+    cells: Array,
+    rule_table: Array,
+    offsets: Array,
+    influence: Array,
+    starts: Array,
+    all_features: Array,
+    all_values: Array,
+    given: Array,
+    matches: Array,
+) -> None:
+    """Match each sample, then move its winner's neighbourhood toward it.
+
+    `given` is empty, or has a column for each sample: rate, radius and importance.
+    """
+    rules = rule_table[0]
+    rows, cols, count = rules.rows, rules.cols, cells.shape[1]
+    known_radius, followers = -1.0, 0
+    for sample in range(len(starts) - 1):
+        features = all_features[starts[sample] : starts[sample + 1]]
+        values = all_values[starts[sample] : starts[sample + 1]]
+        length = _dot_products(weights, cells[DOT], features, values)
+        winner = _match(cells, length, sample, matches, rules.steps % 16 == 0)
+        rules.longest = max(rules.longest, length)
+        moved = 0
+        if rules.steps < rules.seeds:
+            # The first sample fills every cell, so that none is blank when the stream is short.
+            for k in range(rules.steps, rules.steps + 1 if rules.steps else count):
+                cell = k * rules.stride % count
+                cells[GAIN, cell] = _shrink(weights, cells, rules, cell, 1.0, length)
+                cells[MOVED, moved] = cell
+                moved += 1
+        else:
+            t = rules.steps - rules.origin
+            rate = _scheduled(rules.rate, given, 0, sample, t)
+            radius = _scheduled(rules.radius, given, 1, sample, t)
+            if given.shape[1]:
+                rate *= given[2, sample]
+            if radius != known_radius:
+                known_radius, followers = radius, _influences(rules, offsets[0], radius, influence)
+            winner_row, winner_col = divmod(np.uint32(winner), np.uint32(cols))
+            moves = offsets[winner_row & 1]
+            for k in range(followers):
+                row, col = (
+                    np.int64(winner_row) + moves[k].rows,
+                    np.int64(winner_col) + moves[k].cols,
+                )
+                if rules.wrap:
+                    row, col = row % rows, col % cols
+                if 0 <= row < rows and 0 <= col < cols:
+                    cell = row * cols + col
+                    pull = rate * influence[k]
+                    cells[GAIN, cell] = _shrink(weights, cells, rules, cell, pull, length)
+                    cells[MOVED, moved] = cell
+                    moved += 1
+        _add(weights, cells, moved, features, values)
+        rules.steps += 1
+
+
+@kernel
+def match(
+    weights: Array,
+    cells: Array,
+    starts: Array,
+    features: Array,
+    values: Array,
+    ranked: bool,
+    matches: Array,
+) -> None:
+    """Find each sample's winner, and its runner-up if `ranked`. Only scratch space changes."""
+    for sample in range(len(starts) - 1):
+        first, last = starts[sample], starts[sample + 1]
+        length = _dot_products(weights, cells[DOT], features[first:last], values[first:last])
+        _match(cells, length, sample, matches, ranked)
