@@ -1,0 +1,1 @@
+"""From bytes to requests: files, envelopes and formats."""

@@ -1,0 +1,74 @@
+"""What the parser makes of a block of lines."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_som.arrays import Array
+from stream_som.text.column import Texts
+
+MAX_LINE_BYTES = 64 << 10
+MAX_PATH_BYTES = 4096
+MAX_ID_BYTES = 256
+LAST_TIME = (1 << 32) - 1
+
+FIELDS = (
+    "line", "client", "forwarded", "user", "visitor", "cookies", "host", "method", "path",
+    "query", "referrer", "site", "agent", "request", "status", "time", "date", "message",
+)  # fmt: skip
+(
+    LINE, CLIENT, FORWARDED, USER, VISITOR, COOKIES, HOST, METHOD, PATH,
+    QUERY, REFERRER, SITE, AGENT, REQUEST, STATUS, TIME, DATE, MESSAGE,
+) = range(len(FIELDS))  # fmt: skip
+
+ABSENT = -1
+"""Both ends of a field that the format lacks. A field logged as `-` is present, but empty."""
+
+
+class Skip(IntEnum):
+    """Why a line is not a page view. Views messages and snapshots hold these numbers."""
+
+    NONE = 0
+    BLANK = 1
+    COMMENT = 2
+    UNREADABLE = 3
+    TOO_LONG = 4
+    BAD_REQUEST = 5
+    EXCLUDED = 6
+    METHOD = 7
+    STATUS = 8
+    ASSET = 9
+    MACHINE_PATH = 10
+    BOT = 11
+    NO_VISITOR = 12
+    FUTURE = 13
+    REPEAT = 14
+    SCANNER = 15
+    POLLER = 16
+    CRAWLER = 17
+
+
+def count_skips(skip: Array) -> Array:
+    return np.bincount(skip, minlength=len(Skip))
+
+
+FACTS = np.dtype([("time", "i8"), ("status", "i2"), ("skip", "u1"), ("zoned", "?")], align=True)
+
+
+class Requests(NamedTuple):
+    text: Array  # the lines, with their escapes undone in place
+    spans: Array  # (lines, fields, 2): where each field starts and ends in `text`
+    facts: Array  # time in seconds since 1970, and status, which is 0 if the format has none
+
+    @property
+    def readable(self) -> Array:
+        skip = self.facts["skip"]
+        return np.asarray((skip == Skip.NONE) | (skip == Skip.BAD_REQUEST))
+
+    def column(self, field: int, rows: Array | slice = slice(None)) -> Texts:
+        starts, ends = (self.spans[rows, field, side].astype(np.int64) for side in (0, 1))
+        return Texts(self.text, starts, ends)
+
+    def lengths(self, field: int) -> Array:
+        return np.asarray(self.spans[:, field, 1] - self.spans[:, field, 0])

@@ -1,0 +1,1 @@
+"""Strings in flat byte arrays, where kernels can work on them without Python."""

@@ -1,0 +1,68 @@
+"""Per-string work, done once for each distinct value behind a bounded cache."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from stream_som.arrays import Array, grown
+from stream_som.jit import kernel
+from stream_som.text.column import Texts
+from stream_som.text.index import IndexArrays, StringIndex, number, staging
+from stream_som.text.scan import NEWLINE, copy
+
+MAX_ENTRIES = 1 << 18
+MAX_BYTES = 16 << 20
+
+Compute = Callable[[bytes], tuple[Array, bytes]]
+"""From new keys, with a line for each field, to an integer code and a line of text for each key."""
+
+
+class Memo:
+    """Remembers a code and a text for each distinct combination of some fields."""
+
+    def __init__(self, fields: Sequence[int], compute: Compute) -> None:
+        self._fields = np.array(fields, np.int64)
+        self._compute = compute
+        self._clear()
+
+    def _clear(self) -> None:
+        self._keys = StringIndex()
+        self._codes = np.zeros(0, np.int64)
+        self._data = np.zeros(0, np.uint8)
+        self._starts = np.zeros(1, np.int64)
+
+    def __call__(self, text: Array, spans: Array, rows: Array) -> tuple[Array, Texts]:
+        """The code and the text for each of `rows`, whose fields are `spans` of `text`."""
+        if len(self._keys) > MAX_ENTRIES or self._keys.used_bytes > MAX_BYTES:
+            self._clear()
+        known = len(self._keys)
+        entries = np.empty(len(rows), np.int64)
+        # The fields of different rows never overlap, so no batch needs more than the text.
+        index = self._keys.reserve(len(rows), len(self._fields) * (len(text) + len(rows)))
+        _number_keys(index, text, spans, rows, self._fields, entries)
+        if len(self._keys) > known:
+            self._remember(known, *self._compute(self._keys.lines_from(known)))
+        texts = Texts(self._data, self._starts[entries], self._starts[entries + 1] - 1)
+        return self._codes[entries], texts
+
+    def _remember(self, first: int, codes: Array, lines: bytes) -> None:
+        last, used, new = len(self._keys), self._starts[first], Texts.of(lines)
+        self._codes = grown(self._codes, last)
+        self._codes[first:last] = codes
+        self._data = grown(self._data, used + len(lines))
+        self._data[used : used + len(lines)] = new.data
+        self._starts = grown(self._starts, last + 1)
+        self._starts[first + 1 : last + 1] = used + new.ends + 1
+
+
+@kernel
+def _number_keys(
+    index: IndexArrays, text: Array, spans: Array, rows: Array, fields: Array, entries: Array
+) -> None:
+    for k in range(len(rows)):
+        at = staging(index)
+        for field in fields:
+            at = copy(text, spans[rows[k], field, 0], spans[rows[k], field, 1], index.data, at)
+            index.data[at] = NEWLINE
+            at += 1
+        entries[k] = number(index, at - 1, True)

@@ -1,0 +1,1 @@
+"""From requests to page views: pages, bots and identity."""

@@ -1,0 +1,43 @@
+"""Tells browsers from bots by their user agent."""
+
+import functools
+
+import numpy as np
+
+from stream_som.arrays import Array
+from stream_som.logs.requests import Skip
+from stream_som.settings import Bots
+from stream_som.text.column import split_lines
+from stream_som.traffic.patterns import any_of
+
+_BROWSER = r"^(Mozilla/\d|Opera/\d|Lynx/|Links |ELinks|w3m/|UCWEB/)"
+_SELF_DECLARED = r"(?i)[^u]bot\b|crawl|spider|scrap|headless|https?://|\w@\w+\."
+_AGENT_CHARACTERS = 512
+
+
+@functools.cache
+def _known_bots() -> str:
+    from crawleruseragents import CRAWLER_USER_AGENTS_DATA as entries
+
+    return "|".join(entry["pattern"] for entry in entries)
+
+
+class AgentRules:
+    """Judges new agents for a `Memo`."""
+
+    def __init__(self, settings: Bots) -> None:
+        self._settings = settings
+        self._denied = any_of(settings.deny, "bots.deny")
+        self._allowed = any_of(settings.allow, "bots.allow")
+
+    def __call__(self, keys: bytes) -> tuple[Array, bytes]:
+        agents = split_lines(keys).str.head(_AGENT_CHARACTERS)
+        bot = agents.str.contains(self._denied).to_numpy(writable=True)
+        if self._settings.require_browser:
+            bot |= ~agents.str.contains(_BROWSER).to_numpy()
+        if self._settings.known_list:
+            bot |= agents.str.contains(_SELF_DECLARED).to_numpy()
+            open_cases = np.flatnonzero(~bot)
+            bot[open_cases] = agents.gather(open_cases).str.contains(_known_bots()).to_numpy()
+        bot &= ~agents.str.contains(self._allowed).to_numpy()
+        return bot * Skip.BOT, b"\n" * len(agents)

@@ -1,0 +1,43 @@
+"""Names a visitor who has no id of the site's own, by a keyed hash of address and agent."""
+
+import hmac
+
+import numpy as np
+
+from stream_som.arrays import Array
+from stream_som.logs.requests import AGENT, CLIENT, FORWARDED, Skip
+from stream_som.settings import Identity
+from stream_som.text.column import to_text
+from stream_som.traffic.addresses import Networks
+
+_ID_BYTES = 8
+_IPV4_BYTES = b"0123456789."
+
+
+def key_fingerprint(secret: bytes) -> str:
+    """Tells whether two keys are the same, and nothing else about them."""
+    return hmac.digest(secret, b"stream-som key fingerprint", "sha256")[:_ID_BYTES].hex()
+
+
+class Pseudonyms:
+    """Names new visitors for a `Memo`."""
+
+    fields = (CLIENT, FORWARDED, AGENT)
+
+    def __init__(self, settings: Identity, secret: bytes) -> None:
+        self.proxies = Networks(settings.trusted_proxies)
+        self._keyed = hmac.new(secret, digestmod="sha256")
+
+    def __call__(self, keys: bytes) -> tuple[Array, bytes]:
+        lines = keys.split(b"\n")
+        ids, codes = [], np.zeros(len(lines) // 3, np.int64)
+        for peer, forwarded, agent in zip(lines[0::3], lines[1::3], lines[2::3], strict=False):
+            address = peer
+            if forwarded or peer.strip(_IPV4_BYTES):
+                address = self.proxies.client(to_text(peer), to_text(forwarded)).encode()
+            if not address:
+                codes[len(ids)] = Skip.NO_VISITOR
+            keyed = self._keyed.copy()
+            keyed.update(b"%b\n%b" % (address, agent))
+            ids.append(keyed.digest()[:_ID_BYTES])
+        return codes, f"{b''.join(ids).hex(chr(10), _ID_BYTES)}\n".encode()
