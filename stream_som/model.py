@@ -1,0 +1,115 @@
+"""Everything that is learned from page views, and its periodic revision."""
+
+import numpy as np
+
+from stream_som.arrays import Array
+from stream_som.profiles.interests import Interests
+from stream_som.profiles.normalizer import HIGH, PRESENT, Normalizer
+from stream_som.profiles.sections import OTHER, Remap, Sections
+from stream_som.profiles.visitors import HISTORY
+from stream_som.segments.audience_map import AudienceMap
+from stream_som.segments.registry import Registry
+from stream_som.settings import Settings
+from stream_som.som.samples import Rows
+from stream_som.state import Stateful
+
+_REGROUP_EVERY = 16  # revisions, when nothing calls for it sooner
+_SHIFT = 0.06  # the part of the traffic that, by moving between sections, calls for it
+
+
+class Model(Stateful):
+    saved = ("sections", "interests", "normalizer", "registry", "map", "grouped_on", "regroup_in")
+
+    def __init__(self, settings: Settings) -> None:
+        width = settings.sections.max
+        self.sections = Sections(settings.sections)
+        self.interests = Interests(width, settings.profiles.fade)
+        self.normalizer = Normalizer(settings.profiles.normalizer, width)
+        self.registry = Registry(settings.segments, width)
+        self.map = AudienceMap(settings.map, width)
+        self.grouped_on = np.zeros(width)  # the views by section at the last regrouping
+        self.regroup_in = 0
+
+    def place(
+        self, candidates: Array, views: Array, histories: Array, *, learn: bool
+    ) -> tuple[Array, Array, Array]:
+        """Each view's section, how many views came before it, and where it puts its visitor."""
+        sections, profiles, depths = self._profile(candidates, views, histories, learn=learn)
+        importance = views["importance"].copy()
+        vectors = self._vectors(self.normalizer(profiles, learn=learn, importance=importance))
+        grid = self.map.grid
+        return sections, depths, grid.learn(vectors, importance) if learn else grid.match(vectors)
+
+    def locate(self, histories: Array) -> Array:
+        """Where each history falls on the map."""
+        profiles = self.interests.profiles(histories, self.registry.weights)
+        return self.map.grid.match(self._vectors(self.normalizer(profiles, learn=False)))
+
+    def found(self, candidates: Array, views: Array, visitors: int) -> tuple[Array, Array]:
+        """Build the first model from the warm-up. Returns each view's section, and histories."""
+        importance = views["importance"].copy()
+        self.sections.views[OTHER] = importance.sum()
+        self.sections.revise(1.0, may_drop=False)
+        # Themes show which words of a slug tell most, and that changes the views' sections.
+        for _ in range(4):
+            histories = np.zeros((visitors, HISTORY), np.uint16)
+            for learned in (self.interests.pairs, self.interests.fits, self.sections.views):
+                learned[:] = 0.0
+            self._profile(candidates, views, histories, learn=True)
+            themes = self.registry.find_themes(self.sections, self.interests.pairs)
+        self.registry.adopt(themes, self.sections)
+        self.interests.revise(1.0)
+        histories[:] = 0
+        sections, profiles, _ = self._profile(candidates, views, histories, learn=False)
+        self.normalizer(profiles, learn=True, importance=importance)
+        self.map.order(self._vectors(self.normalizer(profiles, learn=False)), importance)
+        self.map.relabel(self.registry.live)
+        return sections, histories
+
+    def revise(self, fade: float, *, may_drop: bool) -> tuple[Remap | None, list[tuple[int, int]]]:
+        """Revise sections and segments. Returns the remap, and retired slots with successors."""
+        old_slots, retired = self.registry.slot_of_section.copy(), []
+        remap = self.sections.revise(fade, may_drop=may_drop)
+        self.interests.revise(fade**0.5)  # pairs are sparser than views, and need a longer memory
+        if remap:
+            self._apply(remap)
+        self.regroup_in -= 1
+        if remap or self.regroup_in <= 0 or self._shifted():
+            themes = self.registry.find_themes(self.sections, self.interests.pairs)
+            retired = self.registry.adopt(themes, self.sections)
+            self.grouped_on = self.sections.views.copy()
+            # A new section shows whose it is only after some views.
+            self.regroup_in = 1 if remap else _REGROUP_EVERY
+        if remap or not np.array_equal(old_slots, self.registry.slot_of_section):
+            self.map.remap(remap, old_slots, self.registry.slot_of_section)
+        self.map.relabel(self.registry.live)
+        return remap, retired
+
+    def _shifted(self) -> bool:
+        now, then = self.sections.views, self.grouped_on
+        if now.sum() > 1.2 * then.sum():  # a young model has much more to go on
+            return True
+        return bool(np.abs(now / now.sum() - then / then.sum()).sum() > 2 * _SHIFT)
+
+    def _apply(self, remap: Remap) -> None:
+        self.registry.remap(remap)
+        self.interests.pairs = np.ascontiguousarray(
+            remap.applied(remap.applied(self.interests.pairs).T).T
+        )
+        statistics = self.normalizer.statistics
+        present = remap.applied(statistics[:, PRESENT])
+        statistics[:, PRESENT] = np.minimum(present, self.normalizer.samples)
+        for section, parent, _ in remap.births:
+            statistics[section, HIGH] = statistics[parent, HIGH]
+
+    def _profile(
+        self, candidates: Array, views: Array, histories: Array, *, learn: bool
+    ) -> tuple[Array, Rows, Array]:
+        sections = self.sections.choose(candidates, views, self.registry.focus)
+        if learn:
+            np.add.at(self.sections.views, sections, views["importance"].copy())
+        weights = self.registry.weights
+        return sections, *self.interests.record(histories, views, sections, weights, learn=learn)
+
+    def _vectors(self, profiles: Rows) -> Rows:
+        return self.map.vectors(profiles, self.registry.slot_of_section)

@@ -1,0 +1,1 @@
+"""From page views to vectors: visitors, sections, profiles and normalizers."""

@@ -1,0 +1,181 @@
+"""The page-view rules that need memory. What passes is counted on its visitor's record."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from stream_som.arrays import Array
+from stream_som.jit import kernel
+from stream_som.logs.requests import Skip
+from stream_som.profiles import recent
+from stream_som.profiles.behaviour import (
+    SUSPECT,
+    SUSPECTS,
+    is_crawler,
+    is_poller,
+    is_scanner,
+    note_miss,
+)
+from stream_som.profiles.clock import CLOCK, tick
+from stream_som.profiles.recent import crowded, is_repeat
+from stream_som.profiles.visitors import VisitorTable
+from stream_som.settings import Settings
+from stream_som.state import Stateful
+from stream_som.text.column import Texts
+from stream_som.text.index import IndexArrays, number, staging
+from stream_som.text.scan import copy, digest, mix
+from stream_som.traffic.views import GOAL, PROBE, VIEW, Views
+
+FULL_WEIGHT_VIEWS = 10
+"""After this many views in a day, a visitor's k-th counts 10/k, so no one owns the model."""
+
+_VISIT_GAP = 1800
+_SWEEPS_PER_LIFETIME = 100
+
+PASSED = np.dtype(
+    [
+        ("row", "i8"),
+        ("key", "i8"),  # a hash of the visitor's id
+        ("importance", "f8"),
+        ("visitor", "i4"),  # the number in the table; -1 for a stranger's goal
+        ("time", "u4"),  # of the visitor's latest view
+        ("views", "u4"),
+        ("goals", "u1"),
+        ("is_view", "?"),
+        ("arrives", "?"),  # the first view of a visit
+    ],
+    align=True,
+)
+
+
+class _Limits(NamedTuple):
+    repeat_seconds: int
+    scanner_misses: int
+    poller_beats: int
+    pages_per_minute: int
+    max_visitors: int
+    sweep_at: int
+    views: int
+
+
+class Gate(Stateful):
+    saved = ("clock", "recent", "suspects", "swept_at")
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self.clock = np.zeros(1, CLOCK)
+        self.recent = recent.empty()
+        self.suspects = np.zeros(SUSPECTS, SUSPECT)
+        self.swept_at = 0
+        self._lifetime = int(settings.profiles.forget_days * 86_400)
+        self._repeat_seconds = settings.pages.repeat_minutes * 60
+
+    @property
+    def now(self) -> int:
+        return int(self.clock["now"][0])
+
+    @property
+    def _sweep_at(self) -> int:
+        return self.swept_at + self._lifetime // _SWEEPS_PER_LIFETIME + 1
+
+    def admit(
+        self, views: Views, table: VisitorTable, verdicts: Array, most: int, expiring: bool
+    ) -> tuple[int, Array]:
+        """Judge rows until `most` page views have passed, or until visitors must be forgotten.
+
+        Returns how many rows were judged, and the views and goals that passed.
+        """
+        bots = self._settings.bots
+        limits = _Limits(
+            self._repeat_seconds,
+            bots.scanner_misses,
+            bots.poller_beats,
+            bots.pages_per_minute,
+            self._settings.profiles.max_visitors,
+            self._sweep_at if expiring else 1 << 62,
+            most,
+        )
+        ids = table.reserve(views.visitors)
+        passed = np.zeros(len(views.events), PASSED)
+        # fmt: off
+        judged, count = _admit(views.events, views.visitors, views.pages, ids, table.records,
+                               self.clock, self.recent, self.suspects, limits, verdicts, passed)
+        # fmt: on
+        if crowded(self.recent):  # lines may come late, so keep a second window
+            self.recent = recent.pruned(self.recent, self.now - 2 * self._repeat_seconds)
+        return judged, passed[:count]
+
+    def due_to_go(self, table: VisitorTable, expiring: bool) -> Array | None:
+        """A mask of the visitors to forget now."""
+        cap = self._settings.profiles.max_visitors
+        if len(table) > cap:
+            return table.stalest(len(table) - cap + cap // 16)
+        if expiring and self.now >= self._sweep_at:
+            self.swept_at = self.now
+            gone = table.live["seen"] < max(self.now - self._lifetime, 0)
+            return gone if gone.any() else None
+        return None
+
+
+@kernel
+def _admit(
+    events: Array,
+    visitors: Texts,
+    pages: Texts,
+    ids: IndexArrays,
+    records: Array,
+    clocks: Array,
+    repeats: Array,
+    suspects: Array,
+    limits: _Limits,
+    verdicts: Array,
+    passed: Array,
+) -> tuple[int, int]:
+    clock, count, views = clocks[0], 0, 0
+    for row in range(len(events)):
+        full = ids.size[0] > limits.max_visitors or crowded(repeats)
+        if full or views == limits.views or clock.now >= limits.sweep_at:
+            return row, count
+        time, kind = np.int64(events[row].time), events[row].kind
+        key = digest(visitors.data, visitors.starts[row], visitors.ends[row], 0)
+        if not tick(clock, time):
+            verdicts[row] = Skip.FUTURE.value
+            continue
+        if kind != VIEW and kind != GOAL:
+            note_miss(suspects, key, time, kind == PROBE, limits.scanner_misses)
+            continue
+        if is_scanner(suspects, key, time, limits.scanner_misses):
+            verdicts[row] = Skip.SCANNER.value
+            continue
+        end = copy(visitors.data, visitors.starts[row], visitors.ends[row], ids.data, staging(ids))
+        visitor = number(ids, end, kind == VIEW)
+        out = passed[count]
+        if kind == VIEW:
+            record = records[visitor]
+            page = digest(pages.data, pages.starts[row], pages.ends[row], key)
+            record.seen = max(np.int64(record.seen), time, clock.now)
+            if is_poller(record, page, time, limits.poller_beats):
+                verdicts[row] = Skip.POLLER.value
+            elif is_repeat(repeats, page, time, limits.repeat_seconds):
+                verdicts[row] = Skip.REPEAT.value
+            elif is_crawler(record, time, limits.pages_per_minute):
+                verdicts[row] = Skip.CRAWLER.value
+            if verdicts[row]:
+                continue
+            if time // 86_400 > record.time // 86_400:
+                record.views_today = 0
+            out.arrives = time > record.time + _VISIT_GAP
+            record.time = max(np.int64(record.time), time)
+            record.views += 1
+            record.views_today = min(record.views_today + 1, 0xFFFF)
+            out.time, out.views, out.is_view = record.time, record.views, True
+            out.importance = min(1.0, FULL_WEIGHT_VIEWS / record.views_today)
+            views += 1
+        goals = np.int64(events[row].goals)
+        # A purchase is often a POST, then a redirect to the same page, then a reload.
+        if goals and not is_repeat(repeats, mix(key, goals), time, limits.repeat_seconds):
+            out.goals = goals
+        if out.is_view or out.goals:
+            out.row, out.key, out.visitor = row, key, visitor
+            count += 1
+    return len(events), count

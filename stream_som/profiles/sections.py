@@ -1,0 +1,184 @@
+"""Which groups of pages are sections, as the traffic changes."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+
+from stream_som.arrays import Array
+from stream_som.profiles.trails import CANDIDATES, choose_sections, count_trails, name_buffer
+from stream_som.settings import Sections as SectionSettings
+from stream_som.state import Stateful
+from stream_som.text.column import Texts
+from stream_som.text.tally import Tally
+from stream_som.traffic.pages import KEY_MARK, NAMED_MARK
+from stream_som.traffic.patterns import path_regex
+
+OTHER = 0
+"""The section of every page that has no better one."""
+
+_NEARLY_ALL = 0.9  # a part with this much of its parent adds nothing to it
+_QUIET_REVISIONS = 6
+_STOP_WORDS = "the and for with how why what when your you from that this are can not our all its"
+_NO_TOPIC = {f"*{word}*" for word in _STOP_WORDS.split()}
+
+
+class Remap(NamedTuple):
+    """One revision of the sections. Deaths come first, so a birth may reuse a number."""
+
+    moves: Array  # where each section's past goes: itself, unless it has died
+    births: list[tuple[int, int, float]]  # section, parent, and its part of the parent's views
+
+    @property
+    def dead(self) -> Array:
+        return np.flatnonzero(self.moves != np.arange(len(self.moves)))
+
+    def applied(self, amounts: Array) -> Array:
+        """Amounts by section, along the first axis, as they are shared out afterwards."""
+        result = np.zeros_like(amounts)
+        np.add.at(result, self.moves, amounts)
+        for section, parent, part in self.births:
+            result[section] = result[parent] * part
+            result[parent] *= 1 - part
+        return result
+
+
+class Sections(Stateful):
+    saved = ("tally", "entry_of", "trails", "total", "views", "carried", "quiet")
+
+    def __init__(self, settings: SectionSettings) -> None:
+        self._settings = settings
+        self._navigation = path_regex(settings.navigation, "sections.navigation")
+        self.tally = Tally()
+        self.entry_of = np.full(settings.max, -1)  # in the tally, whose pin points back
+        self.trails = [""] * settings.max  # `host/path` of each section
+        self.views = np.zeros(settings.max)  # fading, like the tally
+        self.total = 0.0  # their sum at the last revision
+        self.carried = np.zeros(settings.max)  # each one's weight just after the last revision
+        self.quiet = np.zeros(settings.max, np.int64)
+
+    @property
+    def in_use(self) -> Array:
+        return np.asarray((self.entry_of >= 0) | (np.arange(len(self.entry_of)) == OTHER))
+
+    @property
+    def names(self) -> list[str]:
+        """Names show the host only when there are several."""
+        paths = [trail for trail in self.trails if trail and not trail.startswith(NAMED_MARK)]
+        hosts = {trail.partition("/")[0] for trail in paths}
+        host = hosts.pop() if len(hosts) == 1 else ""
+        names = [
+            trail.removeprefix(host).removeprefix(NAMED_MARK) or trail for trail in self.trails
+        ]
+        return ["(other)", *(name.replace(f"/{KEY_MARK}", KEY_MARK) for name in names[1:])]
+
+    def navigation(self) -> Array:
+        """Which sections say nothing of a visitor's interests, going by their names."""
+        trails = pl.Series(self.trails).str.replace(rf"^{NAMED_MARK}.*|^[^/]*", "")
+        mask = (trails.str.contains(self._navigation) | (trails == "/")).to_numpy(writable=True)
+        mask[OTHER] = True
+        return mask
+
+    def coverage(self) -> Array:
+        """The part of the views that each section could have held, which it did hold."""
+        return np.asarray(np.minimum(self.views / np.maximum(self.carried, 1e-9), 1.0))
+
+    def candidates(self, pages: Texts, views: Array, *, learn: bool) -> Array:
+        keys = np.zeros((len(views), CANDIDATES), np.int64)
+        names = self.tally.names if learn else self.tally.names[:0]
+        count_trails(self.tally.entries, names, pages, views, name_buffer(), keys)
+        return keys
+
+    def choose(self, candidates: Array, views: Array, focus: Array) -> Array:
+        sections = np.empty(len(candidates), np.int64)
+        choose_sections(self.tally.entries, candidates, views, focus, sections)
+        return sections
+
+    def revise(self, fade: float, *, may_drop: bool) -> Remap | None:
+        """Add and drop sections, fade the counts, and return the changes, if any."""
+        entries = self.tally.entries
+        added, self.total = self.views.sum() - self.total, float(self.views.sum())
+        live = np.flatnonzero(self.entry_of >= 0)
+        fresh = entries["weight"][self.entry_of[live]] - self.carried[live]
+        unread = fresh < added * self._settings.min_share / 10
+        self.quiet[live] = (self.quiet[live] + 1) * unread
+        remap = Remap(np.arange(len(self.entry_of)), [])
+        for section in live[self.quiet[live] >= _QUIET_REVISIONS] if may_drop else ():
+            if not self.trails[section].startswith(NAMED_MARK):
+                self._drop(section, remap)
+        self._add(self._worthy(), remap)
+        entries["weight"] *= fade
+        self.total *= fade
+        self.carried = np.where(self.entry_of >= 0, entries["weight"][self.entry_of], 0.0)
+        if not (remap.births or len(remap.dead)):
+            self.views *= fade
+            return None
+        self.views = remap.applied(self.views) * fade
+        return remap
+
+    def _worthy(self) -> list[int]:
+        """Entries of the tally that deserve to be sections and are not yet, heaviest first."""
+        entries, shared = self.tally.entries, self.tally.shared()
+        least, split = (
+            self.total * s for s in (self._settings.min_share, self._settings.split_share)
+        )
+        shared = shared[(entries["weight"][shared] >= least) | (entries["group"][shared] == 0)]
+        rows = entries[["key", "group", "weight", "pin"]][shared].tolist()
+        weights = {key: weight for key, _, weight, _ in rows}
+        roots = {key for key, group, _, _ in rows if not group}
+        in_parts: defaultdict[int, float] = defaultdict(float)
+        parts, words = [], []
+        for entry, (_, group, weight, pinned) in zip(shared.tolist(), rows, strict=True):
+            name = self.tally.name(entry)
+            last, whole = name.rpartition("/")[2], weights.get(group, self.total)
+            if last.startswith("*"):
+                if not pinned and last not in _NO_TOPIC and weight < 0.6 * whole:
+                    words.append((weight, name, entry, group))
+                continue
+            if name.startswith(NAMED_MARK) or last.startswith(KEY_MARK):
+                wanted = True
+            elif not group:  # a host, which needs a section only if it is one of several
+                wanted = bool(name) and least <= weight < _NEARLY_ALL * self.total
+            else:
+                wanted = group in roots or (whole >= split and weight < _NEARLY_ALL * whole)
+            in_parts[group] += weight * (wanted or pinned > 0 or weight >= _NEARLY_ALL * whole)
+            if wanted and not pinned:
+                parts.append((weight, name, entry, group))
+        # Words serve where much of the traffic falls in no part, as on a flat blog.
+        words = [word for word in words if weights.get(word[3], 0.0) - in_parts[word[3]] >= split]
+        return [entry for _, _, entry, _ in sorted(parts + words, key=lambda c: (-c[0], c[1]))]
+
+    def _add(self, worthy: list[int], remap: Remap) -> None:
+        weights = self.tally.entries["weight"]
+        added = []
+        for entry in worthy:
+            free = np.flatnonzero(~self.in_use)
+            if not len(free):  # a newcomer must be clearly heavier than the lightest
+                free = 1 + np.argmin(weights[self.entry_of[1:]], keepdims=True)
+                if weights[entry] < 2 * weights[self.entry_of[free[0]]]:
+                    break
+                self._drop(int(free[0]), remap)
+            section = int(free[0])
+            self.entry_of[section], self.trails[section] = entry, self.tally.name(entry)
+            self.tally.entries["pin"][entry], self.quiet[section] = section, 0
+            added.append(section)
+        for section in added:
+            parent = self._parent(section)
+            left = max(remap.applied(self.views)[parent], 1e-9)
+            remap.births.append(
+                (section, parent, min(weights[self.entry_of[section]] / left, 0.95))
+            )
+
+    def _drop(self, section: int, remap: Remap) -> None:
+        remap.moves[remap.moves == section] = self._parent(section)
+        self.tally.entries["pin"][self.entry_of[section]] = 0
+        self.entry_of[section], self.trails[section] = -1, ""
+
+    def _parent(self, section: int) -> int:
+        trail = self.trails[section]
+        while "/" in trail and not trail.startswith(NAMED_MARK):
+            trail = trail.rpartition("/")[0]
+            if trail and trail in self.trails:
+                return self.trails.index(trail)
+        return OTHER

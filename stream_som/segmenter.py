@@ -1,0 +1,126 @@
+"""The whole pipeline as one object: log lines in, assignments out."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from stream_som import catalogue, checkpoint, snapshot
+from stream_som.assignments import Assigned, as_frame
+from stream_som.errors import UserError
+from stream_som.logs.lines import LineCutter
+from stream_som.pipeline import Outcome, Pipeline
+from stream_som.secret import local_key
+from stream_som.settings import Settings
+from stream_som.traffic.front import Front
+from stream_som.traffic.identity import key_fingerprint
+
+_LINES_AT_ONCE = 20_000
+
+
+class Segmenter:
+    """Reads log lines in order, and returns the assignments that they change.
+
+    `settings` has dotted or nested keys, as in a settings file. `secret` is the key for visitors'
+    pseudonyms, and by default the one that the commands use. Results do not depend on how lines
+    are batched, but batches of a thousand lines or more are much faster than single lines.
+
+    >>> from stream_som.backtest.synthetic import Site
+    >>> segmenter = Segmenter({"map.rows": 6, "map.cols": 6}, secret="not for production")
+    >>> lines = [line for batch in Site(lines=20_000).batches() for line in batch["line"]]
+    >>> list(segmenter.process(lines)[0])
+    ['visitor', 'time', 'cell', 'row', 'col', 'segment', 'segment_name', 'distance', 'views']
+    """
+
+    def __init__(
+        self, settings: Mapping[str, Any] | Settings | None = None, *, secret: str | bytes = b""
+    ) -> None:
+        if not isinstance(settings, Settings):
+            settings = Settings().changed(settings or {})
+        key = (secret.encode() if isinstance(secret, str) else secret) or local_key()
+        self.fingerprint = key_fingerprint(key)
+        self.front = Front(settings, key)
+        self.pipeline = Pipeline(settings)
+        self._cutter = LineCutter()
+
+    @classmethod
+    def load(
+        cls,
+        path: str | PathLike[str],
+        settings: Mapping[str, Any] | None = None,
+        *,
+        secret: str | bytes = b"",
+        frozen: bool = False,
+        drop_visitors: bool = False,
+    ) -> Self:
+        """Go on from a snapshot, under its settings with any changes in `settings`.
+
+        `frozen` assigns without learning. `drop_visitors` keeps only the model, under any key.
+        """
+        state = snapshot.load(Path(path))
+        changed = checkpoint.stored_settings(state).changed(settings or {})
+        segmenter = cls(changed, secret=secret)
+        stored = checkpoint.restore(state, segmenter.fingerprint, drop_visitors=drop_visitors)
+        if frozen and not stored.ordered:
+            raise UserError(f"{path} is still warming up, so it has no map to freeze")
+        segmenter.pipeline = checkpoint.reconfigured(stored, changed)
+        segmenter.pipeline.frozen = frozen
+        segmenter._cutter.header = state.get("header", "")
+        return segmenter
+
+    def save(self, path: str | PathLike[str]) -> None:
+        state = checkpoint.capture(self.pipeline, self.fingerprint, header=self._cutter.header)
+        snapshot.save(Path(path), state)
+
+    def process(self, lines: str | bytes | Iterable[str | bytes]) -> list[dict[str, Any]]:
+        """Read whole lines, with or without their line ends."""
+        assigned: list[Assigned] = []
+        batch: list[bytes] = []
+        for line in [lines] if isinstance(lines, str | bytes) else lines:
+            data = line.encode(errors="surrogateescape") if isinstance(line, str) else line
+            batch.append(data.removesuffix(b"\n"))
+            if len(batch) == _LINES_AT_ONCE:
+                assigned += self._read(batch)
+                batch = []
+        return self._as_dicts(assigned + self._read(batch))
+
+    def provisional(self) -> list[dict[str, Any]]:
+        """During the warm-up, the assignments that its end would give now. Nothing changes."""
+        return self._as_dicts(finished_copy(self.pipeline)[1], provisional=True)
+
+    def assignment(self, visitor: str) -> dict[str, Any] | None:
+        """The assignment that a visitor holds now."""
+        return look_up(self.pipeline, visitor)
+
+    def summary(self) -> dict[str, Any]:
+        """The counts, sections and segment catalogue, as in `summary.json`."""
+        return catalogue.summary(self.pipeline)
+
+    def _read(self, lines: list[bytes]) -> list[Assigned]:
+        blocks = self._cutter.feed(b"\n".join([*lines, b""]))
+        views = (judged.views for block in blocks for judged in self.front.read(block))
+        return [batch for part in views for batch in self.pipeline.process(part).assigned]
+
+    def _as_dicts(
+        self, batches: Sequence[Assigned], provisional: bool = False
+    ) -> list[dict[str, Any]]:
+        cols = self.pipeline.settings.map.cols
+        return as_frame(batches, cols, provisional=provisional).to_dicts() if batches else []
+
+
+def finished_copy(pipeline: Pipeline) -> tuple[Pipeline, list[Assigned]]:
+    """If views are waiting for the warm-up to end, end it on a copy."""
+    if pipeline.ordered or not pipeline.learned:
+        return pipeline, []
+    twin, outcome = checkpoint.duplicate(pipeline), Outcome(np.empty(0, np.uint8))
+    twin.end_warm_up(outcome)
+    return twin, outcome.assigned
+
+
+def look_up(pipeline: Pipeline, visitor: str) -> dict[str, Any] | None:
+    number = pipeline.visitors.ids.number_of(visitor.encode(errors="surrogateescape"))
+    if number is None or not len((held := pipeline.standing(np.array([number]))).rows):
+        return None
+    return as_frame([held], pipeline.settings.map.cols).to_dicts()[0]

@@ -1,0 +1,167 @@
+"""Gives themes ids that keep their meaning, and names."""
+
+import numpy as np
+
+from stream_som.arrays import Array
+from stream_som.profiles.sections import Remap, Sections
+from stream_som.segments.themes import NO_THEME, focus, regroup
+from stream_som.settings import Segments as SegmentSettings
+from stream_som.state import Stateful
+
+SLOTS = 62
+"""A live segment has a slot, which indexes arrays. A slot is reused, and an id never is.
+
+There are enough for every segment to be replaced at once, and each has a bit in a 64-bit mask.
+"""
+
+GENERAL = 0
+"""The slot and id of the visitors who have shown no interest yet."""
+
+MAX_RETIRED = 1000
+
+_NAVIGATION_WEIGHT = 0.1
+_SAME_MEANING = 0.7
+
+
+class Registry(Stateful):
+    saved = ("slot_of_section", "hubs", "focus", "ids", "origins", "titles", "heirs", "retired")
+
+    def __init__(self, settings: SegmentSettings, sections: int) -> None:
+        self._settings = settings
+        self.slot_of_section = np.zeros(sections, np.int64)
+        self.hubs = np.zeros(sections, bool)  # sections that every audience passes through
+        self.focus = np.zeros(sections)  # ranks the words of a slug
+        self.ids = np.full(SLOTS, -1)
+        self.ids[GENERAL] = GENERAL
+        self.origins = np.zeros((sections, SLOTS))  # each segment's sections when it began
+        self.titles: list[list[str]] = [[] for _ in range(SLOTS)]
+        self.heirs = np.zeros(1, np.int64)  # for every id issued, the slot that stands for it now
+        self.retired: list[dict[str, int | str]] = []
+
+    @property
+    def live(self) -> Array:
+        """The slots in use, in order of id."""
+        slots = np.flatnonzero(self.ids >= 0)
+        return np.asarray(slots[np.argsort(self.ids[slots])])
+
+    @property
+    def weights(self) -> Array:
+        """How much a view of each section counts in a profile."""
+        return np.where(self.slot_of_section == GENERAL, _NAVIGATION_WEIGHT, 1.0)
+
+    def name(self, slot: int) -> str:
+        labels, title = self._settings.labels, self.titles[slot]
+        own = [labels[key] for key in (str(self.ids[slot]), *title) if key in labels]
+        return own[0] if own else " + ".join(title) or "general"
+
+    def names(self) -> dict[int, str]:
+        return {int(self.ids[slot]): self.name(slot) for slot in self.live}
+
+    def remap(self, remap: Remap) -> None:
+        died = remap.dead
+        self.origins[died] = 0.0  # what has died is no part of any meaning now
+        self.origins = remap.applied(self.origins)
+        self.slot_of_section[died], self.hubs[died] = GENERAL, False
+        for section, parent, _ in remap.births:
+            self.slot_of_section[section] = self.slot_of_section[parent]
+
+    def find_themes(self, sections: Sections, pairs: Array, themes: Array | None = None) -> Array:
+        """The theme of each section, starting from `themes` or from the segments in force."""
+        if themes is None:
+            themes = np.where(self.slot_of_section == GENERAL, NO_THEME, self.slot_of_section)
+        themes, views, ordered_pairs = themes.copy(), sections.views, pairs
+        pairs = (pairs + pairs.T) / 2
+        topical = sections.in_use & ~sections.navigation() & (views > 0)
+        most, min_share = self._settings.max - 1, self._settings.min_share
+        for _ in range(2):
+            chosen = topical & ~self.hubs
+            themes[~chosen] = NO_THEME
+            within = pairs[np.ix_(chosen, chosen)]
+            themes[chosen] = regroup(within, views[chosen], themes[chosen], most, min_share)
+            measured = np.zeros(len(views))
+            measured[topical] = focus(pairs[np.ix_(topical, topical)], themes[topical])
+            self._rank_words(measured, pairs.sum(axis=1) * topical, sections.coverage())
+            before, self.hubs = self.hubs, self._find_hubs(views, ordered_pairs, measured, topical)
+            if np.array_equal(before, self.hubs):
+                break
+        return themes
+
+    def _rank_words(self, measured: Array, evidence: Array, coverage: Array) -> None:
+        """A word with few views ranks in the middle: above filler, and below a proven topic."""
+        # Filler that stands in for one audience's missing words seems telling, on those views.
+        proven = measured * coverage * evidence
+        self.focus = (proven + 10 * proven.sum() / (evidence.sum() + 1) / 2) / (evidence + 10)
+
+    def _find_hubs(self, views: Array, pairs: Array, measured: Array, topical: Array) -> Array:
+        """Busy sections that are navigation in effect, whatever their names."""
+        share = views / max(views.sum(), 1e-9)
+        telling = measured / -np.log(np.clip(share, 1e-9, 0.99))
+        usual = (telling * share)[topical].sum() / max(share[topical].sum(), 1e-9)
+        slack = np.where(self.hubs, 1.5, 1.0)
+        everyones = (share * slack >= 0.03) & (telling < 0.2 * slack * usual)
+        # At a front door, visitors arrive and go on, far more often than they stay or come back.
+        staying = np.diag(pairs)
+        onward, back = pairs.sum(axis=0) - staying, pairs.sum(axis=1) - staying
+        door = (share * slack >= 0.05) & (
+            onward * slack > np.maximum(1.8 * back, 1.5 * staying) + 10
+        )
+        return np.asarray(topical & (everyones | door))
+
+    def adopt(self, themes: Array, sections: Sections) -> list[tuple[int, int]]:
+        """Make these themes the segments. Returns each retired slot, with its successor's."""
+        count = themes.max() + 1
+        inside = themes[:, None] == np.arange(count)
+        now = inside * sections.views[:, None]
+        now /= np.maximum(now.sum(axis=0), 1e-12)
+        kept = np.einsum("st,sk->kt", inside, self.origins)
+        likeness = np.einsum("st,sk->kt", np.sqrt(now), np.sqrt(self.origins))
+        slots = np.full(count + 1, GENERAL)  # the last is that of NO_THEME
+        leaving = []
+        # A segment may narrow, but what is left of it must still look as it did at the start.
+        for slot in sorted(self.live[1:], key=lambda slot: -likeness[slot].max(initial=0.0)):
+            theme = int(np.argmax(kept[slot])) if kept[slot].any() else self._nearest(slot, themes)
+            alike = theme != NO_THEME and kept[slot, theme] >= 0.2
+            alike = alike and likeness[slot, theme] >= _SAME_MEANING * kept[slot, theme] ** 0.5
+            if alike and slots[theme] == GENERAL:
+                slots[theme] = slot
+            else:
+                leaving.append((int(slot), theme, int(self.ids[slot]), self.name(slot)))
+        sizes = (inside * sections.views[:, None]).sum(axis=0)
+        for theme in np.argsort(-sizes, kind="stable"):
+            if slots[theme] == GENERAL:
+                slots[theme] = self._issue(now[:, theme])
+        for slot, theme, old_id, name in leaving:
+            self.ids[slot] = -1
+            self.heirs[self.heirs == slot] = slots[theme]
+            self.retired.append(
+                {"id": old_id, "name": name, "successor": int(self.ids[slots[theme]])}
+            )
+        del self.retired[:-MAX_RETIRED]
+        self.slot_of_section = slots[themes]
+        self._retitle(sections)
+        return [(slot, int(slots[theme])) for slot, theme, _, _ in leaving]
+
+    def _nearest(self, slot: int, themes: Array) -> int:
+        own = themes[self.slot_of_section == slot]
+        return int(own[0]) if len(own) else NO_THEME
+
+    def skip_ids(self, highest: int) -> None:
+        """Issue only ids above this one from now on."""
+        missing = max(highest + 1 - len(self.heirs), 0)
+        self.heirs = np.append(self.heirs, np.full(missing, GENERAL))
+
+    def _issue(self, origin: Array) -> int:
+        slot = int(np.argmin(self.ids))
+        self.ids[slot], self.origins[:, slot], self.titles[slot] = len(self.heirs), origin, []
+        self.heirs = np.append(self.heirs, slot)
+        return slot
+
+    def _retitle(self, sections: Sections) -> None:
+        """Name each segment by its main sections. One already in the name is hard to displace."""
+        names = sections.names
+        for slot in self.live[1:]:
+            members, old = np.flatnonzero(self.slot_of_section == slot), self.titles[slot]
+            bonus = {name: 2.5 - 0.5 * place for place, name in enumerate(old)}
+            weight = {names[s]: sections.views[s] * bonus.get(names[s], 1.0) for s in members}
+            ranked = sorted(weight, key=lambda name: (-weight[name], name))[:3]
+            self.titles[slot] = [name for name in ranked if weight[name] >= weight[ranked[0]] / 6]
