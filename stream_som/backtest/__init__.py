@@ -1,0 +1,1 @@
+"""Replaying old logs: the run, its scores, comparisons and synthetic traffic."""

@@ -1,0 +1,116 @@
+"""Runs old logs through the pipeline, and writes what came of it."""
+
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from stream_som import catalogue, checkpoint, snapshot
+from stream_som.assignments import Assigned, as_frame, json_lines, rfc3339
+from stream_som.atomic import replacing
+from stream_som.backtest.scores import Scores, verdicts
+from stream_som.backtest.top_paths import TopPaths
+from stream_som.errors import UserError
+from stream_som.logs.parser import Block
+from stream_som.logs.requests import Skip
+from stream_som.prefetch import prefetched
+from stream_som.report.table import segments_csv
+from stream_som.segmenter import Segmenter, finished_copy
+from stream_som.traffic.checkup import Checkup
+
+ASSIGNMENTS, SUMMARY, SEGMENTS = "assignments.jsonl", "summary.json", "segments.csv"
+SNAPSHOT, REPORT = "snapshot.som", "report.html"
+
+
+class Replay:
+    def __init__(self, segmenter: Segmenter, *, scored: bool) -> None:
+        self._segmenter, self._pipeline = segmenter, segmenter.pipeline
+        self._lines_before = self._pipeline.lines.copy()
+        self._known_before = self._pipeline.ledger.known_views
+        self._checkup, self._paths = Checkup(segmenter.front), TopPaths()
+        self._scores = Scores(self._pipeline.settings.sections.max) if scored else None
+
+    def run(self, blocks: Iterable[Block], notes: list[str], out: Path | None) -> dict[str, Any]:
+        """Returns the summary. The files in `out` are replaced together, once all are written."""
+        names = [ASSIGNMENTS, SNAPSHOT, SEGMENTS, SUMMARY] + [REPORT] * bool(self._scores)
+        with ExitStack() as stack:
+            files: dict[str, BinaryIO] = {}
+            if out:
+                drafts = stack.enter_context(replacing(*(out / name for name in names)))
+                files = dict(zip(names, drafts, strict=True))
+            for batches in prefetched(self._assignments(blocks)):
+                self._write(files, batches)
+            if not self._checkup.readable:
+                raise UserError(self._checkup.why_nothing_is_readable())
+            if files:
+                state = checkpoint.capture(self._pipeline, self._segmenter.fingerprint)
+                files[SNAPSHOT].writelines(snapshot.encode(state))
+            self._pipeline, provisional = finished_copy(self._pipeline)
+            self._write(files, provisional, provisional=True)
+            summary = self._summary(notes)
+            if files:
+                self._describe(files, summary)
+        if out and REPORT not in names:
+            (out / REPORT).unlink(missing_ok=True)  # it describes an earlier run
+        return summary
+
+    def _assignments(self, blocks: Iterable[Block]) -> Iterator[list[Assigned]]:
+        front = self._segmenter.front
+        for judged in prefetched(
+            part for block in prefetched(blocks) for part in front.read(block)
+        ):
+            outcome = self._pipeline.process(judged.views)
+            self._checkup.observe(judged)
+            self._paths.observe(judged, judged.final_skip(outcome.verdicts))
+            if self._scores:
+                self._scores.observe(outcome.trace)
+            yield outcome.assigned
+
+    def _write(
+        self, files: dict[str, BinaryIO], batches: list[Assigned], provisional: bool = False
+    ) -> None:
+        if files and batches:
+            frame = as_frame(batches, self._pipeline.settings.map.cols, provisional=provisional)
+            files[ASSIGNMENTS].write(json_lines(frame))
+
+    def _summary(self, notes: list[str]) -> dict[str, Any]:
+        pipeline = self._pipeline
+        lines = pipeline.lines - self._lines_before
+        summary = catalogue.summary(pipeline) | catalogue.line_counts(lines)
+        summary["lifetime"] = catalogue.line_counts(pipeline.lines)
+        summary["top_paths"] = self._paths.result()
+        summary["warnings"] = [*notes, *self._checkup.warnings()]
+        summary["warnings"] += catalogue.thin_warnings(self._segmenter.pipeline)
+        if self._scores:
+            labels = self._scores.result()
+            known = pipeline.ledger.known_views - self._known_before
+            summary["scores"] = {
+                **labels,
+                "rules_that_win": verdicts(labels),
+                "already_assigned": round(known / max(int(lines[Skip.NONE]), 1), 4),
+                "errors": _errors(self._scores),
+            }
+        return summary
+
+    def _describe(self, files: dict[str, BinaryIO], summary: dict[str, Any]) -> None:
+        files[SUMMARY].write(f"{json.dumps(summary, indent=2, ensure_ascii=False)}\n".encode())
+        files[SEGMENTS].write(segments_csv(summary["segments"]))
+        if self._scores:
+            from stream_som.report.page import MapView, render  # Matplotlib is slow to load
+
+            page = render(summary, MapView.of(self._pipeline), self._scores.timeline)
+            files[REPORT].write(page.encode())
+
+
+def _errors(scores: Scores) -> list[dict[str, Any]]:
+    times = rfc3339([revised.time for revised in scores.timeline])
+    return [
+        {
+            "page_views": revised.page_views,
+            "time": time,
+            "quantization": round(revised.quantization_error, 4),
+            "topographic": round(revised.topographic_error, 4),
+        }
+        for revised, time in zip(scores.timeline, times, strict=True)
+    ]

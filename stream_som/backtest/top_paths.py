@@ -1,0 +1,62 @@
+"""The commonest paths among the lines kept, and among those skipped for each reason."""
+
+from typing import Any
+
+import numpy as np
+
+from stream_som.arrays import Array
+from stream_som.jit import kernel
+from stream_som.logs.requests import CLIENT, USER, VISITOR, Skip
+from stream_som.text.column import Texts
+from stream_som.text.scan import digest, find
+from stream_som.text.tally import MIN_VISITORS, Tally, christen, count, locate
+from stream_som.traffic.front import Judged
+from stream_som.traffic.pages import TRAIL_MARK
+
+_TOP = 5
+_MARK = ord(TRAIL_MARK)
+
+
+class TopPaths:
+    """Like a section, a path is shown only once five clients share it. An excluded one never is."""
+
+    def __init__(self) -> None:
+        self._tally = Tally()
+
+    def observe(self, judged: Judged, skip: Array) -> None:
+        text, spans, _ = judged.requests
+        _count(self._tally.entries, self._tally.names, judged.pages, skip, text, spans)
+
+    def result(self) -> dict[str, list[dict[str, Any]]]:
+        tops = {
+            skip.name.lower() if skip else "kept": self._tally.top(np.array([skip]), _TOP)
+            for skip in Skip
+        }
+        return {
+            reason: [{"path": path, "lines": round(lines)} for path, lines in top]
+            for reason, top in tops.items()
+            if top
+        }
+
+
+@kernel
+def _count(
+    entries: Array, names: Array, pages: Texts, skip: Array, text: Array, spans: Array
+) -> None:
+    for line in range(len(skip)):
+        if Skip.BLANK.value <= skip[line] <= Skip.EXCLUDED.value:
+            continue
+        start, reason = pages.starts[line], np.int64(skip[line])
+        end = find(pages.data, _MARK, start, pages.ends[line])
+        key = digest(pages.data, start, end, reason)
+        entry = locate(entries, key)
+        if entry >= 0 and entries[entry].visitors == MIN_VISITORS:
+            entries[entry].weight += 1.0
+            continue
+        fields = spans[line]
+        field = USER if fields[USER, 1] > fields[USER, 0] else VISITOR
+        field = field if fields[field, 1] > fields[field, 0] else CLIENT
+        who = digest(text, fields[field, 0], fields[field, 1], 0)
+        entry, earned = count(entries, key, reason, 1.0, who)
+        if earned:
+            christen(entries, names, entry, pages.data, start, end)

@@ -1,0 +1,1 @@
+"""The command line. It reads the settings and composes everything else."""

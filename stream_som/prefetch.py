@@ -1,0 +1,28 @@
+"""Runs one stage on a thread of its own. Kernels and Polars release the interpreter's lock."""
+
+import queue
+import threading
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+
+def prefetched(items: Iterable[Item], ahead: int = 2) -> Iterator[Item]:
+    """The same items in the same order, made a few ahead of their use."""
+    ready: queue.Queue[tuple[Item] | BaseException | None] = queue.Queue(ahead)
+
+    def produce() -> None:
+        try:
+            for item in items:
+                ready.put((item,))
+            ready.put(None)
+        except BaseException as error:
+            ready.put(error)
+
+    # A daemon, so that Ctrl-C does not wait for a read from a quiet pipe.
+    threading.Thread(target=produce, daemon=True).start()
+    while (entry := ready.get()) is not None:
+        if isinstance(entry, BaseException):
+            raise entry
+        yield entry[0]
