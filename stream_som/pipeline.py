@@ -84,7 +84,7 @@ class Pipeline(Stateful):
         self.waiting_candidates = np.zeros((0, CANDIDATES), np.int64)
         self.period = np.zeros(0, MATCH)
         self.period_depths = np.zeros(0, np.uint8)
-        self.errors = [0.0, 0.0]  # quantization and topographic, over the last period
+        self.errors: list[float] = []  # quantization and topographic, over the last period
         self.alarms: list[dict[str, Any]] = []
         self.alarm_count = 0
 
@@ -211,7 +211,7 @@ class Pipeline(Stateful):
 
     def _forget(self, gone: Array, outcome: Outcome) -> None:
         records = self.visitors.live
-        self.ledger.forget(records[gone], self.model.registry)
+        self.ledger.forget(records["segment"][gone], self.model.registry)
         published = np.flatnonzero(gone & (records["segment"] > 0))
         # A copy, so that the old table of ids can be freed.
         outcome.published.append(Forgotten(Texts.concat([self.visitors.ids.texts(published)])))

@@ -26,7 +26,8 @@ _SHARES = np.array([18, 15, 14, 13, 12, 11, 9, 8, 14], float)
 _BUYING = np.array([2, 6, 1, 9, 4, 12, 3, 7, 8]) / 100  # the chance that a visit ends in a sale
 _FILLERS = ["guide", "review", "best", "today", "explained", "latest", "tips", "inside", "weekly"]
 _BROWSERS = [
-    f"Mozilla/5.0 ({system}) AppleWebKit/537.36 (KHTML, like Gecko) Chrome/{version}.0.0.0 Safari/537.36"
+    f"Mozilla/5.0 ({system}) AppleWebKit/537.36 (KHTML, like Gecko)"
+    f" Chrome/{version}.0.0.0 Safari/537.36"
     for system in ("Windows NT 10.0; Win64; x64", "X11; Linux x86_64", "Linux; Android 14; K")
     for version in range(128, 140)
 ]

@@ -8,7 +8,7 @@ from stream_som.arrays import Array
 from stream_som.jit import kernel
 from stream_som.logs.requests import CLIENT, USER, VISITOR, Skip
 from stream_som.text.column import Texts
-from stream_som.text.scan import digest, find
+from stream_som.text.scan import digest, find, widened
 from stream_som.text.tally import MIN_VISITORS, Tally, christen, count, locate
 from stream_som.traffic.front import Judged
 from stream_som.traffic.pages import TRAIL_MARK
@@ -46,7 +46,7 @@ def _count(
     for line in range(len(skip)):
         if Skip.BLANK.value <= skip[line] <= Skip.EXCLUDED.value:
             continue
-        start, reason = pages.starts[line], np.int64(skip[line])
+        start, reason = pages.starts[line], widened(skip[line])
         end = find(pages.data, _MARK, start, pages.ends[line])
         key = digest(pages.data, start, end, reason)
         entry = locate(entries, key)

@@ -1,7 +1,6 @@
 """The commands that work on files. Each loads its heavy parts when it runs."""
 
 import json
-import logging
 import re
 import sys
 from collections.abc import Sequence
@@ -17,13 +16,7 @@ from stream_som.cli.options import PATH, configurable, given_settings, log_paths
 from stream_som.errors import UserError
 from stream_som.settings import Settings
 
-_log = logging.getLogger(__name__)
 _STYLES = ("portal", "deep", "shop", "dated-blog", "flat-blog")
-
-
-def _warn(warnings: Sequence[str]) -> None:
-    for warning in warnings:
-        _log.warning("warning: %s", warning)
 
 
 @click.command()
@@ -63,7 +56,7 @@ def replay(
     with reading(logs) as blocks:
         folder = options.writable_folder(out) if out else None
         summary = Replay(segmenter, scored=not no_report).run(blocks, logs.warnings, folder)
-    _warn(summary["warnings"])
+    options.warn(summary["warnings"])
     click.echo(summary_text(summary))
 
 
@@ -102,7 +95,7 @@ def compare(
     comparison, logs = Comparison(settings, varied, local_key()), LogSet(paths, settings)
     with reading(logs) as blocks:
         results = comparison.run(blocks, by)
-    _warn(logs.warnings)
+    options.warn(logs.warnings)
     click.echo(json.dumps(results, indent=2) if as_json else comparison_text(results))
 
 
@@ -122,7 +115,7 @@ def parse(paths: Sequence[Path], config: Path | None, pairs: Sequence[str]) -> N
     for frame in explain(segmenter, logs.blocks()):
         sys.stdout.buffer.write(json_lines(frame))
         sys.stdout.buffer.flush()
-    _warn(logs.warnings)
+    options.warn(logs.warnings)
 
 
 @click.command()
@@ -144,7 +137,7 @@ def report(snapshot_path: Path, out: Path | None, as_json: bool) -> None:
 
         with replacing(options.writable_file(out)) as (file,):
             file.write(render(summary, MapView.of(pipeline)).encode())
-    _warn(summary["warnings"])
+    options.warn(summary["warnings"])
     click.echo(json.dumps(summary, indent=2) if as_json else summary_text(summary))
     if pipeline.ordered and not as_json:
         lattice = pipeline.model.map.lattice

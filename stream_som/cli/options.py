@@ -1,5 +1,6 @@
 """Options that several commands share, and the settings that they add up to."""
 
+import logging
 import os
 import sys
 import tomllib
@@ -95,6 +96,11 @@ def reading(logs: "LogSet") -> Iterator[Iterator["Block"]]:
 
     with tqdm(total=logs.size, unit="B", unit_scale=True, delay=1, leave=False) as bar:
         yield logs.blocks(bar.update)
+
+
+def warn(warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        logging.getLogger(__name__).warning("warning: %s", warning)
 
 
 def writable_folder(folder: Path) -> Path:

@@ -12,7 +12,7 @@ from stream_som.errors import UserError
 from stream_som.logs.failure import explain_failure
 from stream_som.logs.files import BLOCK_BYTES, expand, read_blocks
 from stream_som.logs.parser import Block, Parser
-from stream_som.logs.requests import LINE, Skip
+from stream_som.logs.requests import CLIENT, LINE, Skip
 from stream_som.settings import Settings
 from stream_som.text.column import Texts, byte_array
 
@@ -21,12 +21,13 @@ _MERGE_BYTES = 1 << 20
 _NEVER = np.iinfo(np.int64).max
 
 
-def timed_lines(parser: Parser, block: Block) -> tuple[Texts, Array]:
-    """The lines of a block as they were written, and each one's time, or -1."""
+def timed_lines(parser: Parser, block: Block) -> tuple[Texts, Array, Array]:
+    """The lines of a block as they were written, their times or -1, and hashes of their clients."""
     batches = list(parser.parse(block))
     spans = np.concatenate([batch.spans[:, LINE] for batch in batches]).astype(np.int64)
     times = np.concatenate([np.where(batch.readable, batch.facts["time"], -1) for batch in batches])
-    return Texts(byte_array(block.data), spans[:, 0].copy(), spans[:, 1].copy()), times
+    clients = np.concatenate([batch.column(CLIENT).hashes() for batch in batches])
+    return Texts(byte_array(block.data), spans[:, 0].copy(), spans[:, 1].copy()), times, clients
 
 
 def steady(times: Array, reached: int) -> Array:
@@ -48,7 +49,7 @@ class _Cursor:
 
     def refill(self) -> bool:
         if not len(self.times) and (block := next(self.blocks, None)):
-            self.lines, times = timed_lines(self._parser, block)
+            self.lines, times, _ = timed_lines(self._parser, block)
             self.times, self.header = steady(times, self.reached), block.header
             self.reached = int(self.times[-1])
         return bool(len(self.times))

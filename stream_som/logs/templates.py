@@ -78,7 +78,8 @@ _KNOWN_TIME = re.compile(r"(%d/%b/%Y:|(%F|%Y[-/]%m[-/]%d)[T ])(%T|%H:%M:%S)( ?%z
 
 
 def pack(templates: Iterable[list[Step]]) -> Templates:
-    firsts, rows, literals = [], [], b""
+    rows: list[tuple[int, int, int, int, bool]] = []
+    firsts, literals = [], b""
     for steps in templates:
         firsts.append(len(rows))
         for literal, name, kind, optional in steps:
@@ -109,7 +110,7 @@ def _by_alias(table: Mapping[str, str]) -> dict[str, str]:
     return {alias: name for name, aliases in table.items() for alias in aliases.split()}
 
 
-def _best_only(aliases: list[str], names: Mapping[str, str]) -> list[str]:
+def _best_only(aliases: list[str], names: dict[str, str]) -> list[str]:
     """The field of each alias. Where several give one field, the first in `names` gets it."""
     best = {names[alias]: alias for alias in reversed(names) if alias in aliases}
     return [names[a] if a in names and best[names[a]] == a else "other" for a in aliases]

@@ -104,7 +104,7 @@ def _read_epoch(text: Array, at: int, end: int) -> tuple[int, int, bool]:
 
 @helper
 def read_time(text: Array, at: int, end: int) -> tuple[int, int, bool]:
-    """Seconds since 1970 (negative if there is no time here), its end, and whether it has a zone."""
+    """Seconds since 1970 (negative if this is no time), its end, and whether it has a zone."""
     if peek(text, at + 2, end) == SLASH and peek(text, at + 11, end) == COLON:
         day = _midnight(text, at + 7, end, month_at(text, at + 3, end), _two(text, at, end))
         return read_clock(text, at + 12, end, day)

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_som.arrays import Array
 from stream_som.jit import inlined
+from stream_som.text.scan import widened
 
 SUSPECT = np.dtype([("visitor", "i8"), ("time", "u4"), ("misses", "i4")])
 SUSPECTS = 1 << 14
@@ -40,8 +41,8 @@ def is_scanner(suspects: Array, visitor: int, time: int, limit: int) -> bool:
 def is_poller(record: Any, page: int, time: int, limit: int) -> bool:
     """Whether the visitor asks for one page only, at an interval too even for a person."""
     page &= 0xFFFFFFFF
-    gap = max(time - np.int64(record.beat_time), 0)
-    even = gap > 0 and abs(gap - np.int64(record.beat_gap)) <= min(2 + gap // 100, 30)
+    gap = max(time - widened(record.beat_time), 0)
+    even = gap > 0 and abs(gap - widened(record.beat_gap)) <= min(2 + gap // 100, 30)
     record.beats = min(record.beats + 1, 255) if even and page == record.beat_page else 0
     record.beat_page, record.beat_time, record.beat_gap = page, time, gap
     return bool(0 < limit <= record.beats)

@@ -23,14 +23,14 @@ from stream_som.settings import Settings
 from stream_som.state import Stateful
 from stream_som.text.column import Texts
 from stream_som.text.index import IndexArrays, number, staging
-from stream_som.text.scan import copy, digest, mix
+from stream_som.text.scan import copy, digest, mix, widened
 from stream_som.traffic.views import GOAL, PROBE, VIEW, Views
 
 FULL_WEIGHT_VIEWS = 10
 """After this many views in a day, a visitor's k-th counts 10/k, so no one owns the model."""
 
 _VISIT_GAP = 1800
-_SWEEPS_PER_LIFETIME = 100
+_SWEEPS_PER_LIFETIME = 30
 
 PASSED = np.dtype(
     [
@@ -136,7 +136,7 @@ def _admit(
         full = ids.size[0] > limits.max_visitors or crowded(repeats)
         if full or views == limits.views or clock.now >= limits.sweep_at:
             return row, count
-        time, kind = np.int64(events[row].time), events[row].kind
+        time, kind = widened(events[row].time), events[row].kind
         key = digest(visitors.data, visitors.starts[row], visitors.ends[row], 0)
         if not tick(clock, time):
             verdicts[row] = Skip.FUTURE.value
@@ -153,7 +153,7 @@ def _admit(
         if kind == VIEW:
             record = records[visitor]
             page = digest(pages.data, pages.starts[row], pages.ends[row], key)
-            record.seen = max(np.int64(record.seen), time, clock.now)
+            record.seen = max(widened(record.seen), time, clock.now)
             if is_poller(record, page, time, limits.poller_beats):
                 verdicts[row] = Skip.POLLER.value
             elif is_repeat(repeats, page, time, limits.repeat_seconds):
@@ -165,13 +165,13 @@ def _admit(
             if time // 86_400 > record.time // 86_400:
                 record.views_today = 0
             out.arrives = time > record.time + _VISIT_GAP
-            record.time = max(np.int64(record.time), time)
+            record.time = max(widened(record.time), time)
             record.views += 1
             record.views_today = min(record.views_today + 1, 0xFFFF)
             out.time, out.views, out.is_view = record.time, record.views, True
             out.importance = min(1.0, FULL_WEIGHT_VIEWS / record.views_today)
             views += 1
-        goals = np.int64(events[row].goals)
+        goals = widened(events[row].goals)
         # A purchase is often a POST, then a redirect to the same page, then a reload.
         if goals and not is_repeat(repeats, mix(key, goals), time, limits.repeat_seconds):
             out.goals = goals

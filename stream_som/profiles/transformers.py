@@ -38,7 +38,7 @@ class _Scaler(base.Transformer):
             self._normalizer(rows, learn=True)
 
     def transform_many(self, X: Any) -> Any:
-        """The same kind of table as `X`. A sparse one stays sparse unless zero scales above zero."""
+        """The same kind of table as `X`. A sparse one fills up if zero scales above zero."""
         if isinstance(X, list) and all(isinstance(x, Mapping) for x in X):
             return [self.transform_one(x) for x in X]
         table, lifted = Table(X, list(self._features)), self._lifted()

@@ -5,7 +5,7 @@ import numpy as np
 from stream_som.arrays import Array, grown
 from stream_som.state import State, Stateful
 from stream_som.text.column import Texts
-from stream_som.text.index import IndexArrays, StringIndex
+from stream_som.text.index import IndexArrays, StringIndex, keep_rows
 
 HISTORY = 24
 """How many of a visitor's latest page views make the profile."""
@@ -59,12 +59,8 @@ class VisitorTable(Stateful):
 
     def forget(self, gone: Array) -> None:
         """Drop some visitors, and number the rest anew."""
-        staying, count = np.flatnonzero(~gone), len(self)
         for array in (self.records, self.histories):
-            for at in range(0, len(staying), 1 << 16):  # in place, to need no second table
-                rows = staying[at : at + (1 << 16)]
-                array[at : at + len(rows)] = array[rows]
-            array[len(staying) : count] = 0
+            keep_rows(array.reshape(-1).view(np.uint8), np.arange(len(self) + 1) * array.strides[0], ~gone)
         self.ids.keep(~gone)
 
     def stalest(self, count: int) -> Array:

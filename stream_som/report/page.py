@@ -56,14 +56,14 @@ class MapView(NamedTuple):
 
 
 def render(
-    summary: dict[str, Any],
+    summary: dict[str, Any] | None,
     view: MapView | None,
     timeline: Sequence[Revised] = (),
     *,
     refresh_seconds: int = 0,
 ) -> str:
     with _DRAWING:
-        pictures = _pictures(summary, view, timeline) if view else None
+        pictures = _pictures(summary, view, timeline) if summary and view else None
     template = _TEMPLATES.get_template("page.html.jinja")
     return template.render(summary=summary, pictures=pictures, refresh_seconds=refresh_seconds)
 

@@ -61,7 +61,7 @@ def comparison_text(results: list[dict[str, Any]]) -> str:
         ]
     ]
     for rank, result in enumerate(results, 1):
-        scores = [*_score_cells(result.get("segments")), *score_cells(result.get("cells"))]
+        scores = [*_score_cells(result.get("segments")), *_score_cells(result.get("cells"))]
         settings = " ".join(f"{key}={value}" for key, value in result["settings"].items())
         rows.append([str(rank), str(result["segment_count"]), *scores, settings])
     return aligned(rows)

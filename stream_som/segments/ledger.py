@@ -11,7 +11,7 @@ from stream_som.segments.registry import SLOTS, Registry
 from stream_som.settings import MAX_GOALS
 from stream_som.state import Stateful
 from stream_som.text.column import Texts
-from stream_som.text.scan import digest
+from stream_som.text.scan import digest, widened
 from stream_som.text.tally import Tally, christen, count
 
 UNASSIGNED = SLOTS
@@ -84,8 +84,9 @@ class Ledger(Stateful):
         self.known_views += known
         return out[:changed]
 
-    def forget(self, records: Array, registry: Registry) -> None:
-        ids = records["segment"][records["segment"] > 0] - 1
+    def forget(self, held: Array, registry: Registry) -> None:
+        """`held` is the `segment` of each record that goes."""
+        ids = held[held > 0] - 1
         self.accounts["visitors"] -= np.bincount(registry.heirs[ids], minlength=SLOTS + 1)
 
     def retire(self, slot: int, successor: int, records: Array) -> None:
@@ -152,7 +153,7 @@ def _assign(
         held = books.heirs[record.segment - 1] if record.segment else UNASSIGNED
         if event.goals:
             counted = record.held_ever >> held & 1  # among the segment's visitors
-            first_time = np.int64(event.goals & ~record.goals) * counted
+            first_time = widened(event.goals & ~record.goals) * counted
             _credit(books.accounts[held], event.goals, first_time)
             record.goals |= first_time
         if not event.is_view:

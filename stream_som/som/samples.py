@@ -119,7 +119,7 @@ def _from_scipy(matrix: Any) -> Rows:
         matrix = matrix.copy()
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
-    values = np.require(_numbers(matrix.data), np.float64, "CW")
+    values = np.require(_numbers(matrix.data), np.float64, ["C", "W"])
     return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), values)
 
 

@@ -9,7 +9,7 @@ from stream_som.arrays import Array, grown
 from stream_som.jit import inlined, kernel
 from stream_som.state import State, Stateful
 from stream_som.text.column import Texts
-from stream_som.text.scan import NEWLINE, digest, same
+from stream_som.text.scan import NEWLINE, copy, digest, same
 
 _LOW = 0xFFFFFFFF
 
@@ -23,8 +23,10 @@ class IndexArrays(NamedTuple):
 
 
 class StringIndex(Stateful):
+    arrays: IndexArrays
+
     def __init__(self) -> None:
-        self._load(np.zeros(0, np.uint8), np.zeros(1, np.int64))
+        self.restore({"lines": np.zeros(0, np.uint8)})
 
     def __len__(self) -> int:
         return int(self.arrays.size[0])
@@ -39,7 +41,7 @@ class StringIndex(Stateful):
         count = len(self) + strings
         if count * 10 > len(slots) * 7:
             slots, old = _slots_for(count), slots
-            _move_slots(old, slots)
+            _move_slots(old, slots, np.empty(0, np.uint32))
         starts, data = grown(starts, count + 1), grown(data, self.used_bytes + length + strings)
         self.arrays = IndexArrays(slots, starts, data, size, seed)
         return self.arrays
@@ -60,18 +62,20 @@ class StringIndex(Stateful):
 
     def keep(self, wanted: Array) -> None:
         """Drop the other strings. Those that stay keep their order, and are numbered anew."""
-        lengths = np.diff(self.arrays.starts[: len(self) + 1])
-        data = self.arrays.data[: self.used_bytes][np.repeat(wanted, lengths)]
-        self._load(data, np.concatenate([[0], np.cumsum(lengths[wanted])]))
+        slots, starts, data, size, seed = self.arrays
+        data = data[: self.used_bytes].copy()  # columns that were handed out point into the old
+        keep_rows(data, starts, wanted)
+        starts = np.concatenate([[0], np.cumsum(np.diff(starts[: len(self) + 1])[wanted])])
+        size[0], fresh = len(starts) - 1, np.zeros_like(slots)
+        _move_slots(slots, fresh, (np.cumsum(wanted) * wanted).astype(np.uint32))
+        self.arrays = IndexArrays(fresh, starts, data, size, seed)
 
     def state(self) -> State:
         return {"lines": self.arrays.data[: self.used_bytes]}
 
     def restore(self, state: State) -> None:
         data = state["lines"]
-        self._load(data, np.concatenate([[0], np.flatnonzero(data == NEWLINE) + 1]))
-
-    def _load(self, data: Array, starts: Array) -> None:
+        starts = np.concatenate([[0], np.flatnonzero(data == NEWLINE) + 1])
         count = len(starts) - 1
         size, seed = np.zeros(1, np.int64), secrets.randbits(62)
         self.arrays = IndexArrays(_slots_for(count), starts, data, size, seed)
@@ -125,10 +129,23 @@ def _add_stored(index: IndexArrays) -> None:
 
 
 @kernel
-def _move_slots(old: Array, new: Array) -> None:
+def keep_rows(data: Array, starts: Array, wanted: Array) -> None:
+    """Close up the wanted ranges of some bytes in place, and zero the rest."""
+    at = 0
+    for row in range(len(wanted)):
+        if wanted[row]:
+            at = copy(data, starts[row], starts[row + 1], data, at)
+    data[at : starts[len(wanted)]] = 0
+
+
+@kernel
+def _move_slots(old: Array, new: Array, renumbered: Array) -> None:
+    """`renumbered` is empty, or has each string's new number plus one, or 0 to drop it."""
     mask = len(new) - 1
     for entry in old:
-        if entry:
+        if entry and len(renumbered):
+            entry = entry & ~_LOW | renumbered[(entry & _LOW) - 1]
+        if entry & _LOW:
             slot = entry >> 32 & mask
             while new[slot]:
                 slot = (slot + 1) & mask

@@ -62,6 +62,12 @@ def _folded_product(_: Any, first: Any, second: Any) -> Any:
 
 
 @inlined
+def widened(number: Any) -> int:
+    """A stored number as a signed 64-bit one. Mixing in unsigned ones would give floats."""
+    return int(types.int64(number))
+
+
+@inlined
 def _address(text: Array, at: int) -> int:
     return int(types.intp(text.ctypes.data) + at)
 
@@ -137,4 +143,4 @@ def is_letter(byte: int) -> bool:
 
 @inlined
 def is_blank(byte: int) -> bool:
-    return byte == SPACE or byte == TAB
+    return byte in (SPACE, TAB)

@@ -1,4 +1,4 @@
-"""The one pattern syntax for paths: a prefix with `*` wildcards, or a regex that starts with `^`."""
+"""Patterns for paths: a prefix with `*` wildcards, or a regex that starts with `^`."""
 
 import posixpath
 import re

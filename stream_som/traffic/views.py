@@ -21,10 +21,11 @@ class Views(NamedTuple):
     sites: Texts  # the referring site, or nothing
     skipped: Array  # how many lines the front skipped, by reason
 
-    def take(self, rows: slice) -> "Views":
-        """Some rows. The skip counts go with the first."""
+    def take(self, rows: Array | slice) -> "Views":
+        """Some rows. When slices cut the whole into parts, the skip counts go with the first."""
         visitors, pages, sites = (c.take(rows) for c in (self.visitors, self.pages, self.sites))
-        return Views(self.events[rows], visitors, pages, sites, self.skipped * (not rows.start))
+        later = isinstance(rows, slice) and bool(rows.start)
+        return Views(self.events[rows], visitors, pages, sites, self.skipped * (not later))
 
     @classmethod
     def concat(cls, parts: Sequence["Views"]) -> "Views":

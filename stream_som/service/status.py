@@ -1,0 +1,115 @@
+"""What the loop tells the HTTP threads. It is updated once a commit, never once a line."""
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+from prometheus_client import Histogram
+
+from stream_som.assignments import Assigned, Forgotten
+from stream_som.logs.requests import Skip
+from stream_som.pipeline import Pipeline
+
+Key = tuple[str, int, str]  # what is counted, the segment's id, and the goal
+
+
+class Status:
+    def __init__(self, stall_seconds: float) -> None:
+        self.stopping = threading.Event()
+        self.waiting_for = "the service is starting"  # blank when ready
+        self.lag: dict[str, int] = {}
+        self.snapshot_time = 0.0
+        self.snapshot_bytes = self.unsaved_lines = 0
+        # Counters cover this process's commits only, so they add up across instances.
+        self.lines = np.zeros(len(Skip), np.int64)
+        self.events: Counter[str] = Counter()
+        self.by_segment: dict[Key, int] = {}
+        self.delay = Histogram(
+            "stream_som_delay_seconds",
+            "Time from the oldest input message of a batch to the commit of its assignments.",
+            buckets=(0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600),
+            registry=None,
+        )
+        self._stall_seconds = stall_seconds
+        self._beat = time.monotonic()
+        self._lock = threading.Lock()
+        self._pipeline: Pipeline | None = None
+        self._counted_lines = self.lines.copy()
+        self._counted: dict[Key, int] = {}
+
+    def beat(self) -> None:
+        self._beat = time.monotonic()
+
+    @property
+    def loop_age(self) -> float:
+        return time.monotonic() - self._beat
+
+    @property
+    def unhealthy(self) -> str:
+        age = self.loop_age
+        return f"the loop has been stuck for {age:.0f} s" if age > self._stall_seconds else ""
+
+    @property
+    def unready(self) -> str:
+        return self.unhealthy or ("stopping" if self.stopping.is_set() else self.waiting_for)
+
+    @property
+    def owns_map(self) -> bool:
+        return self._pipeline is not None
+
+    @contextmanager
+    def holding(self, seconds: float = -1) -> Iterator[Pipeline | None]:
+        """Sole use of the pipeline. There is none if it is elsewhere, or busy for that long."""
+        if not self._lock.acquire(timeout=seconds):
+            yield None
+            return
+        try:
+            yield self._pipeline
+        finally:
+            self._lock.release()
+
+    def own(self, pipeline: Pipeline | None) -> None:
+        with self._lock:
+            self._pipeline = pipeline
+        if pipeline:
+            self._counted_lines, self._counted = pipeline.lines.copy(), _totals(pipeline)
+            self._count_segments(pipeline)
+
+    def committed(self, pipeline: Pipeline, published: list[Assigned | Forgotten]) -> None:
+        new = pipeline.lines - self._counted_lines
+        self.lines, self._counted_lines = self.lines + new, pipeline.lines.copy()
+        self.unsaved_lines += int(new.sum())
+        for batch in published:
+            event = "assignments" if isinstance(batch, Assigned) else "evictions"
+            self.events[event] += len(batch.visitors.starts)
+        self._count_segments(pipeline)
+
+    def saved(self, size: int, at: float) -> None:
+        self.snapshot_time, self.snapshot_bytes, self.unsaved_lines = at, size, 0
+
+    def _count_segments(self, pipeline: Pipeline) -> None:
+        totals, before, own = _totals(pipeline), self._counted, self.by_segment
+        self.events["drift_alarms"] += totals[_ALARMS] - before[_ALARMS]
+        self.by_segment = {
+            key: own.get(key, 0) + total - before.get(key, 0)
+            for key, total in totals.items()
+            if key != _ALARMS
+        }
+        self._counted = totals
+
+
+_ALARMS = ("drift_alarms", 0, "")
+
+
+def _totals(pipeline: Pipeline) -> dict[Key, int]:
+    registry, totals = pipeline.model.registry, {_ALARMS: pipeline.alarm_count}
+    for slot in registry.live:
+        account, segment = pipeline.ledger.accounts[slot], int(registry.ids[slot])
+        for name in ("views", "switches"):
+            totals[name, segment, ""] = int(account[name])
+        for goal, conversions in zip(pipeline.settings.goals, account["conversions"], strict=False):
+            totals["conversions", segment, goal] = int(conversions)
+    return totals
