@@ -22,7 +22,13 @@ def prefetched(items: Iterable[Item], ahead: int = 2) -> Iterator[Item]:
 
     # A daemon, so that Ctrl-C does not wait for a read from a quiet pipe.
     threading.Thread(target=produce, daemon=True).start()
-    while (entry := ready.get()) is not None:
+    while True:
+        try:
+            entry = ready.get(timeout=0.2)  # with Polars loaded, Ctrl-C cannot break a wait
+        except queue.Empty:
+            continue
+        if entry is None:
+            return
         if isinstance(entry, BaseException):
             raise entry
         yield entry[0]

@@ -16,7 +16,7 @@ from stream_som.cli.options import PATH, configurable, given_settings, log_paths
 from stream_som.errors import UserError
 from stream_som.settings import Settings
 
-_STYLES = ("portal", "deep", "shop", "dated-blog", "flat-blog")
+STYLES = ("portal", "deep", "shop", "dated-blog", "flat-blog")
 
 
 @click.command()
@@ -148,7 +148,7 @@ def report(snapshot_path: Path, out: Path | None, as_json: bool) -> None:
 @click.command(context_settings={"show_default": True})
 @click.option("--lines", type=click.IntRange(1, 10**10), default=100_000, help="How many lines.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="The same seed gives the same log.")
-@click.option("--style", type=click.Choice(_STYLES), default="portal", help="The look of the URLs.")
+@click.option("--style", type=click.Choice(STYLES), default="portal", help="The look of the URLs.")
 @click.option("--drift/--no-drift", default=True, help="Whether a new audience arrives halfway.")
 @click.option("--pages-only", is_flag=True, help="Leave out assets, bots and broken lines.")
 @click.option(

@@ -90,21 +90,20 @@ def unescape(text: Array, start: int, end: int) -> int:
 
 
 @helper
-def unescape_w3c(text: Array, start: int, end: int) -> int:
-    """Restore spaces, which IIS writes as `+` and CloudFront as `%20`. Returns the new end."""
-    out = at = start
-    if find(text, PERCENT, start, end) == end:
-        for at in range(start, end):
-            text[at] = SPACE if text[at] == _PLUS else text[at]
-        return end
+def unescape_hex(text: Array, start: int, end: int, mark: int) -> int:
+    """Undo `%NN`, or HAProxy's `#NN`. Returns the new end."""
+    out = at = find(text, mark, start, end)
     while at < end:
-        code = _hex(text, at + 1, end, 2) if text[at] == PERCENT else -1
-        if code >= 0:
-            at += 3
-            twice = _hex(text, at, end, 2) if code == PERCENT else -1
-            if twice >= 0:  # CloudFront's %2520
-                code, at = twice, at + 2
-            out = _put(text, out, code)
-        else:
-            out, at = _put(text, out, text[at]), at + 1
+        code = _hex(text, at + 1, end, 2) if text[at] == mark else -1
+        out, at = _put(text, out, text[at] if code < 0 else code), at + (1 if code < 0 else 3)
     return out
+
+
+@helper
+def unescape_w3c(text: Array, start: int, end: int) -> int:
+    """Restore spaces: IIS writes `+`, and CloudFront `%20` or `%2520`. Returns the new end."""
+    if find(text, PERCENT, start, end) < end:
+        return unescape_hex(text, start, unescape_hex(text, start, end, PERCENT), PERCENT)
+    for at in range(start, end):
+        text[at] = SPACE if text[at] == _PLUS else text[at]
+    return end

@@ -42,7 +42,7 @@ from stream_som.text.scan import (
 )
 
 _QUESTION, _HASH, _STAR, _H, _SEMICOLON, _EQUALS, _PLUS, _CLOSE, _AT = b"?#*H;=+]@"
-_ENCODED_SPACE, _UTC, _GMT = tuple(b"%20"), tuple(b"UTC"), tuple(b"GMT")
+_ENCODED_SPACE, _UTC, _GMT, _MS = map(tuple, (b"%20", b"UTC", b"GMT", b"ms"))
 _ESCAPED = (USER, VISITOR, REFERRER, AGENT, REQUEST, PATH, QUERY, TIME)
 _DASHED = (CLIENT, FORWARDED, USER, VISITOR, HOST, METHOD, PATH, QUERY, REFERRER, AGENT)
 
@@ -190,6 +190,10 @@ def settle(text: Array, fields: Array, facts: Any, cookie: Array, escaped: bool,
             fields[field, 1] = start
     if fields[USER, 1] == fields[USER, 0] + 2 and text[fields[USER, 0]] == QUOTE:
         fields[USER, 1] = fields[USER, 0]  # Apache's "" for an empty name
+    # By default Traefik logs no header, and writes "-" for each. Its lines end in a duration.
+    rest = fields[COOKIES, 1]
+    if not _filled(fields, AGENT) and rest > 2 and (text[rest - 2], text[rest - 1]) == _MS:
+        _set(fields, AGENT, ABSENT, ABSENT)
     _drop_port(text, fields)
     site, stop = _authority(text, fields[REFERRER, 0], fields[REFERRER, 1])
     _set(fields, SITE, site, stop)

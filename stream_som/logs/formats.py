@@ -36,10 +36,11 @@ JSON_KEYS = {
     "time": "time_iso8601 time_local msec StartUTC EdgeStartTimestamp StartLocal"
     " timestamp time ts datetime @timestamp date",
     "client": "remote_addr request.client_ip request.remote_ip request.remote_addr ClientAddr"
-    " ClientHost ClientIP client.ip client.address source.ip source.address client_ip clientip"
+    " ClientIP client.ip client.address source.ip source.address client_ip clientip"
     " remote_ip c-ip remote client ip httpRequest.remoteIp",
     "forwarded": "http_x_forwarded_for x_forwarded_for x-forwarded-for forwarded_for xff"
-    " request.headers.X-Forwarded-For request_X-Forwarded-For http.request.headers.x-forwarded-for",
+    " request.headers.X-Forwarded-For request_X-Forwarded-For http.request.headers.x-forwarded-for"
+    " ClientHost",
     "user": "remote_user user_id userId user.id user.name ClientUsername username user auth"
     " visitor_id anonymous_id anonymousId",
     "host": "http_host request.host RequestHost ClientRequestHost url.domain vhost server_name",

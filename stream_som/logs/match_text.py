@@ -4,10 +4,10 @@ from typing import Any
 
 from stream_som.arrays import Array
 from stream_som.jit import helper, inlined
-from stream_som.logs.escapes import closing_quote
-from stream_som.logs.requests import AGENT, COOKIES, REFERRER
+from stream_som.logs.escapes import closing_quote, unescape_hex
+from stream_som.logs.requests import AGENT, COOKIES, DATE, PATH, REFERRER
 from stream_som.logs.templates import Kind, Templates
-from stream_som.logs.times import month_at, read_time
+from stream_som.logs.times import iso_date, month_at, read_time
 from stream_som.text.scan import (
     BACKSLASH,
     COLON,
@@ -24,7 +24,7 @@ from stream_som.text.scan import (
     peek,
 )
 
-_OPEN, _CLOSE, _BRACE, _UNBRACE, _BAR, _PLUS = b"[]{}|+"
+_OPEN, _CLOSE, _BRACE, _UNBRACE, _BAR, _PLUS, _HASH = b"[]{}|+#"
 _NO = -1
 
 
@@ -67,8 +67,8 @@ def _rare_end(text: Array, at: int, end: int, kind: int, fields: Array) -> int:
         return stop if peek(text, stop - 3, end) == COLON and month_at(text, at, end) else _NO
     if kind == Kind.TAG.value:
         stop = _word_end(text, at, end, COLON)
-        # A tag is a program's name. The dots of an address and port are not one.
-        named = not is_digit(peek(text, at, end)) or peek(text, stop + 1, end) == SPACE
+        # A tag is a program's name, and not an address and port, or the start of some JSON.
+        named = is_letter(peek(text, at, end)) or peek(text, stop + 1, end) == SPACE
         return stop + 1 if named and peek(text, stop, end) == COLON else _NO
     if kind == Kind.DATA.value:
         if peek(text, at, end) == DASH:
@@ -92,7 +92,8 @@ def _read_captures(text: Array, at: int, end: int, fields: Array) -> None:
         stop = find(text, _BAR, at, end)
         slash = find(text, SLASH, at, stop)
         if is_digit(peek(text, slash + 1, stop)) and is_letter(text[at]):
-            fields[AGENT, 0], fields[AGENT, 1] = at, stop
+            decoded = unescape_hex(text, at, stop, _HASH)
+            fields[AGENT, 0], fields[AGENT, 1] = at, decoded
         elif peek(text, slash + 1, stop) == SLASH:
             fields[REFERRER, 0], fields[REFERRER, 1] = at, stop
         at = stop + 1
@@ -142,16 +143,24 @@ def match_template(
             stop = stop if start < stop <= end else _NO
         elif kind == Kind.WORD.value:
             stop = _word_end(text, start, end, following)
-            stop = _NO if quoted or (stop > start and text[stop - 1] == COMMA) else stop
+            stop = (
+                _NO
+                if quoted
+                or (stop > start and text[stop - 1] in (COMMA, COLON) and step.field != PATH)
+                else stop
+            )
         elif kind == Kind.TEXT.value:
             stop = end if after.kind == Kind.END.value and following == SPACE else start
             while stop < end and not _fits(text, stop, end, literals, after):
                 stop += 1
+            stop = stop if _fits(text, stop, end, literals, after) else _NO
         elif kind == Kind.TIME.value:
             time, stop, _ = read_time(text, start, end)
             stop = stop if time >= 0 else _NO
         elif kind == Kind.CELL.value:
             stop = _cell_end(text, start, end)
+            if step.field == DATE and (stop - start != 10 or iso_date(text, start, stop) < 0):
+                stop = _NO  # without this, any line with enough words would match
         elif kind == Kind.REST.value:
             stop = end
         else:

@@ -71,7 +71,10 @@ class Sections(Stateful):
         names = [
             trail.removeprefix(host).removeprefix(NAMED_MARK) or trail for trail in self.trails
         ]
-        return ["(other)", *(name.replace(f"/{KEY_MARK}", KEY_MARK) for name in names[1:])]
+        return [
+            "(other)",
+            *(name[:1] + name[1:].replace(f"/{KEY_MARK}", KEY_MARK) for name in names[1:]),
+        ]
 
     def navigation(self) -> Array:
         """Which sections say nothing of a visitor's interests, going by their names."""
@@ -83,6 +86,12 @@ class Sections(Stateful):
     def coverage(self) -> Array:
         """The part of the views that each section could have held, which it did hold."""
         return np.asarray(np.minimum(self.views / np.maximum(self.carried, 1e-9), 1.0))
+
+    @property
+    def standing(self) -> Array:
+        """Each section's say in the segments. A word that mostly gives way to others has little."""
+        words = np.array([trail.endswith("*") for trail in self.trails])
+        return np.asarray(self.views * np.where(words, self.coverage(), 1.0))
 
     def candidates(self, pages: Texts, views: Array, *, learn: bool) -> Array:
         keys = np.zeros((len(views), CANDIDATES), np.int64)

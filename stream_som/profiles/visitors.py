@@ -60,7 +60,9 @@ class VisitorTable(Stateful):
     def forget(self, gone: Array) -> None:
         """Drop some visitors, and number the rest anew."""
         for array in (self.records, self.histories):
-            keep_rows(array.reshape(-1).view(np.uint8), np.arange(len(self) + 1) * array.strides[0], ~gone)
+            keep_rows(
+                array.reshape(-1).view(np.uint8), np.arange(len(self) + 1) * array.strides[0], ~gone
+            )
         self.ids.keep(~gone)
 
     def stalest(self, count: int) -> Array:

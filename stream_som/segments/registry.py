@@ -72,12 +72,13 @@ class Registry(Stateful):
         themes, views, ordered_pairs = themes.copy(), sections.views, pairs
         pairs = (pairs + pairs.T) / 2
         topical = sections.in_use & ~sections.navigation() & (views > 0)
+        standing = sections.standing
         most, min_share = self._settings.max - 1, self._settings.min_share
         for _ in range(2):
             chosen = topical & ~self.hubs
             themes[~chosen] = NO_THEME
             within = pairs[np.ix_(chosen, chosen)]
-            themes[chosen] = regroup(within, views[chosen], themes[chosen], most, min_share)
+            themes[chosen] = regroup(within, standing[chosen], themes[chosen], most, min_share)
             measured = np.zeros(len(views))
             measured[topical] = focus(pairs[np.ix_(topical, topical)], themes[topical])
             self._rank_words(measured, pairs.sum(axis=1) * topical, sections.coverage())
@@ -111,7 +112,7 @@ class Registry(Stateful):
         """Make these themes the segments. Returns each retired slot, with its successor's."""
         count = themes.max() + 1
         inside = themes[:, None] == np.arange(count)
-        now = inside * sections.views[:, None]
+        now = inside * sections.standing[:, None]
         now /= np.maximum(now.sum(axis=0), 1e-12)
         kept = np.einsum("st,sk->kt", inside, self.origins)
         likeness = np.einsum("st,sk->kt", np.sqrt(now), np.sqrt(self.origins))
@@ -126,7 +127,7 @@ class Registry(Stateful):
                 slots[theme] = slot
             else:
                 leaving.append((int(slot), theme, int(self.ids[slot]), self.name(slot)))
-        sizes = (inside * sections.views[:, None]).sum(axis=0)
+        sizes = (inside * sections.standing[:, None]).sum(axis=0)
         for theme in np.argsort(-sizes, kind="stable"):
             if slots[theme] == GENERAL:
                 slots[theme] = self._issue(now[:, theme])
@@ -158,10 +159,10 @@ class Registry(Stateful):
 
     def _retitle(self, sections: Sections) -> None:
         """Name each segment by its main sections. One already in the name is hard to displace."""
-        names = sections.names
+        names, standing = sections.names, sections.standing
         for slot in self.live[1:]:
             members, old = np.flatnonzero(self.slot_of_section == slot), self.titles[slot]
             bonus = {name: 2.5 - 0.5 * place for place, name in enumerate(old)}
-            weight = {names[s]: sections.views[s] * bonus.get(names[s], 1.0) for s in members}
+            weight = {names[s]: standing[s] * bonus.get(names[s], 1.0) for s in members}
             ranked = sorted(weight, key=lambda name: (-weight[name], name))[:3]
             self.titles[slot] = [name for name in ranked if weight[name] >= weight[ranked[0]] / 6]

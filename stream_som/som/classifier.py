@@ -32,6 +32,7 @@ class SOMClassifier(base.Classifier):
     def __init__(self, som: SOM | None = None) -> None:
         self.som = SOM(seed=0) if som is None else som
         self._votes: defaultdict[int, Counter[Any]] = defaultdict(Counter)
+        self._classes: dict[Any, None] = {}  # in order of appearance
 
     @property
     def _multiclass(self) -> bool:
@@ -48,11 +49,13 @@ class SOMClassifier(base.Classifier):
         for cell, label in zip(self.som.predict_many(X), y, strict=True):
             votes[int(cell)][label] += 1
         self._votes = votes
+        self._classes = dict.fromkeys(label for cell in votes.values() for label in cell)
 
     def learn_one(self, x: Mapping[Any, Any], y: Any) -> None:
         """Train the map on `x`, and give its cell a vote for `y`."""
         self.som.learn_one(x)
         self._votes[self.som.predict_one(x)][y] += 1
+        self._classes[y] = None
 
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
         cell = self.som.predict_one(x)
@@ -63,4 +66,4 @@ class SOMClassifier(base.Classifier):
             voted = list(self._votes)
             cell = voted[np.square(weights[voted] - weights[cell]).sum(axis=1).argmin()]
         votes = self._votes[cell]
-        return {label: count / votes.total() for label, count in votes.items()}
+        return {label: votes[label] / votes.total() for label in self._classes}

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from stream_som.logs.failure import explain_failure
-from stream_som.logs.requests import CLIENT, FORWARDED, Skip
+from stream_som.logs.requests import AGENT, CLIENT, FORWARDED, Skip
 from stream_som.traffic.addresses import NETWORKS, Networks
 from stream_som.traffic.front import Front, Judged
 
@@ -20,7 +20,7 @@ _REMEDY = (
 class Checkup:
     def __init__(self, front: Front) -> None:
         self._front = front
-        self.lines = self.readable = self.unreadable = 0
+        self.lines = self.readable = self.unreadable = self._agentless = self._candidates = 0
         self._first_failure = ""
         self._addresses: Counter[str] = Counter()  # of the first anonymous lines; never saved
 
@@ -36,6 +36,9 @@ class Checkup:
             peers, lists = (requests.column(field, rows).series() for field in (CLIENT, FORWARDED))
             for (peer, forwarded), lines in Counter(zip(peers, lists, strict=True)).items():
                 self._addresses[self._front.proxies.client(peer, forwarded)] += lines
+        blank = (requests.lengths(AGENT) == 0) & (judged.skip == Skip.BOT)
+        self._agentless += int(blank.sum())
+        self._candidates += int(((judged.skip == Skip.NONE) | (judged.skip == Skip.BOT)).sum())
         self.lines += len(readable)
         self.readable += int(readable.sum())
         self.unreadable += int(unreadable.sum())
@@ -49,6 +52,11 @@ class Checkup:
         if self.unreadable > self.lines / 10:
             share = self.unreadable / self.lines
             found.append(f"{share:.0%} of lines are unreadable: {self._first_failure}")
+        if self._agentless > max(0.9 * self._candidates, _ENOUGH):
+            found.append(
+                f"{self._agentless / self._candidates:.0%} of page requests have no user agent, so"
+                " they count as bots; log the header, or set bots.require_browser to false"
+            )
         sampled = self._addresses.total()
         if sampled < _ENOUGH or sampled < min(self.readable, 20 * _SAMPLE) / 50:
             return found

@@ -137,10 +137,11 @@ class BackTask:
 
     def _save(self, stored: Stored) -> Steps:
         started = time.monotonic()
+        note("saving", "saving a snapshot")
         yield from self._store.save(stored, self._commit)
         self._status.saved(stored.size, stored.saved_at)
         seconds = round(time.monotonic() - started, 2)
-        note("snapshot", "saved a snapshot", bytes=stored.size, seconds=seconds)
+        note("saved", "saved a snapshot", bytes=stored.size, seconds=seconds)
 
     def _take_over(self) -> Steps:
         started, start = time.monotonic(), self._start

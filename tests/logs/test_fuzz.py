@@ -1,0 +1,86 @@
+"""Whatever the bytes, each line comes out once, and none disturbs another."""
+
+import os
+import random
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.logs.samples import ENVELOPES, FORMATS, HEADERS, Visit
+from tests.support import line, parsed
+
+SEEDS = [
+    wrap(write(Visit())).encode()
+    for write in FORMATS.values()
+    for wrap in (str, *ENVELOPES.values())
+]
+SPLINTERS = [b'"', b"\\", b"{", b"}", b"[", b"]", b" ", b":", b",", b"%", b"\\u", b"\\x", b"\xff", b"\0", b"\r", b"://", b"?", b"\\n", b"%0a", b"\x01", b"\x02"]  # fmt: skip
+EVERYTHING_ON = {
+    "logs.format": HEADERS["iis"],
+    "identity.cookie": "q",
+    "sections.query_keys": ["q"],
+    "sections.ignore_prefixes": ["/news"],
+    "sections.rules": {"/a*": "A"},
+    "goals": {"g": "/news"},
+    "logs.timezone": "Asia/Tehran",
+}
+
+
+def mutated(chance):
+    data = bytearray(chance.choice(SEEDS))
+    for _ in range(chance.randint(1, 4)):
+        at = chance.randrange(len(data) + 1)
+        span = chance.choice([0, 0, 1, 3, 20, 1000])
+        data[at : at + span] = chance.choice(
+            [b"", chance.choice(SPLINTERS), chance.randbytes(2), chance.choice(SEEDS)[at:]]
+        )
+    return bytes(data).replace(b"\n", b"")
+
+
+def alone(row):
+    return {key: value for key, value in row.items() if key not in ("line", "skipped")}
+
+
+def test_mutated_lines():
+    chance = random.Random(0)
+    for settings in [{}, EVERYTHING_ON] * int(os.environ.get("FUZZ_ROUNDS", "1")):
+        lines = [mutated(chance) for _ in range(30_000)]
+        rows, backwards = parsed(lines, settings), parsed(lines[::-1], settings)[::-1]
+        assert [row["line"] for row in rows] == list(range(1, len(lines) + 1))
+        assert list(map(alone, rows)) == list(map(alone, backwards))
+        assert 0.1 < sum(row["time"] is not None for row in rows) / len(rows) < 0.9
+
+
+@given(st.lists(st.binary(max_size=80) | st.sampled_from(SPLINTERS), max_size=8))
+def test_any_bytes_between_good_lines(pieces):
+    junk = b"".join(pieces)
+    rows = parsed([line("/a"), junk, line("/b")])
+    assert len(rows) == 3 + junk.count(b"\n")
+    assert [(row["path"], row["skipped"]) for row in (rows[0], rows[-1])] == [
+        ("/a", None),
+        ("/b", None),
+    ]
+
+
+def test_lines_made_to_cause_backtracking_end():
+    """Quadratic work on these would take hours."""
+    units = [
+        '"',
+        '" ',
+        "\\",
+        '\\"',
+        "[",
+        "{",
+        '{"a":',
+        "a, ",
+        " - ",
+        "1",
+        "=",
+        "{} ",
+        "/",
+        "%",
+        "#Fields:",
+    ]
+    starts = ["", "a - - ", line()[:50], line()[:-1], '{"message":"', "<1>1 a a a a a "]
+    lines = [start + unit * (60_000 // len(unit)) for start in starts for unit in units]
+    assert len(parsed(lines * 5, EVERYTHING_ON)) == len(lines) * 5

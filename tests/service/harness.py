@@ -1,0 +1,238 @@
+"""Runs real services, and reads back what they have committed."""
+
+import json
+import os
+import secrets
+import signal
+import subprocess
+import threading
+import urllib.error
+import urllib.request
+from contextlib import closing, contextmanager
+
+import confluent_kafka as ck
+from kafka import KafkaAdminClient
+from prometheus_client.parser import text_string_to_metric_families
+
+from devtools.broker import free_port
+from stream_som import Segmenter, catalogue, checkpoint
+from stream_som.service.kafka.export import export
+from stream_som.service.kafka.messages import output, unpack_views
+from stream_som.service.kafka.topics import Topics
+from stream_som.service.kafka.cluster import Cluster
+from stream_som.settings import Kafka
+from tests.support import COMMAND, QUICK, eventually, set_options
+
+
+def get(port, path, **headers):
+    request = urllib.request.Request(f"http://127.0.0.1:{port}{path}", headers=headers)
+    try:
+        with urllib.request.urlopen(request, timeout=30) as reply:
+            return reply.status, reply.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
+    except OSError:
+        return 0, ""
+
+
+class Service:
+    def __init__(self, log_file, arguments, variables):
+        self.port, self._log_file = free_port(), log_file
+        command = [*COMMAND, "serve", "--metrics-port", str(self.port), *map(str, arguments)]
+        with log_file.open("wb") as log:
+            self.process = subprocess.Popen(command, stderr=log, env=os.environ | variables)
+
+    @property
+    def log(self):
+        return self._log_file.read_text()
+
+    def get(self, path):
+        assert self.process.poll() is None, self.log
+        return get(self.port, path)
+
+    def metric(self, name, **labels):
+        samples = (
+            s
+            for family in text_string_to_metric_families(self.get("/metrics")[1])
+            for s in family.samples
+        )
+        return sum(
+            s.value
+            for s in samples
+            if s.name == f"stream_som_{name}" and labels.items() <= s.labels.items()
+        )
+
+    def ready(self):
+        eventually(lambda: self.get("/readyz")[0] == 200, 180)
+        return self
+
+    def counted(self, lines):
+        eventually(lambda: self.metric("lines_total") >= lines)
+        assert self.metric("lines_total") == lines
+
+    def stop(self):
+        self.process.send_signal(signal.SIGTERM)
+        assert self.process.wait(60) == 0, self.log
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def failure(self, status):
+        """The last line of a service that ends by itself."""
+        assert self.process.wait(90) == status, self.log
+        assert "Traceback" not in self.log
+        return self.log.splitlines()[-1]
+
+
+class Deployment:
+    def __init__(self, address, launch):
+        self.address, self._launch = address, launch
+        self.group = f"g{secrets.token_hex(4)}"
+        self.input, self.output = f"{self.group}-in", f"{self.group}-out"
+        self.model, self.sent, self._partitions = dict(QUICK), 0, 0
+        self.settings = {"kafka.session_seconds": 3}
+        self._views, self._watcher = {}, None
+
+    @contextmanager
+    def admin(self):
+        with closing(KafkaAdminClient(bootstrap_servers=self.address.split(","))) as admin:
+            yield admin
+
+    def create_input(self, partitions=1):
+        self._partitions = partitions
+        with self.admin() as admin:
+            admin.create_topics(
+                {self.input: {"num_partitions": partitions}, self.output: {"num_partitions": 3}}
+            )
+            admin.wait_for_topics([self.input, self.output])
+
+    def send(self, values, partition=None, codec="none", lines=None):
+        if not self._partitions:
+            self.create_input()
+        failures = []
+        config = {
+            "bootstrap.servers": self.address,
+            "compression.type": codec,
+            "enable.idempotence": True,
+            "queue.buffering.max.messages": 0,
+        }
+        producer = ck.Producer(config | {"on_delivery": lambda error, _: failures.append(error)})
+        for n, value in enumerate(values):
+            producer.produce(
+                self.input, value, str(n), n % self._partitions if partition is None else partition
+            )
+        assert producer.flush(120) == 0
+        assert not any(failures)
+        self.sent += len(values) if lines is None else lines
+
+    def restore_topics(self, records):
+        """Fill the internal topics with stored records, as if the snapshot were just saved."""
+        kafka = Kafka(
+            bootstrap_servers=self.address,
+            group=self.group,
+            input_topic=self.input,
+            output_topic=self.output,
+        )
+        with Cluster(kafka) as cluster:
+            Topics.of(kafka).prepare(cluster)
+        producer = ck.Producer({"bootstrap.servers": self.address})
+        for suffix, pairs in records.items():
+            for key, value in pairs:
+                producer.produce(f"{self.group}-{suffix}", value, key)
+        assert producer.flush(30) == 0
+
+    def serve(self, *arguments, library="kafka-python", settings=None, **variables):
+        chosen = self.model | self.settings | {"kafka.library": library} | (settings or {})
+        topics = ["--input-topic", self.input, "--output-topic", self.output, "--group", self.group]
+        return self._launch(
+            "--bootstrap-servers",
+            self.address,
+            *topics,
+            *set_options(chosen),
+            *arguments,
+            **variables,
+        )
+
+    def _consumer(self, topic):
+        config = {
+            "bootstrap.servers": self.address,
+            "group.id": "tests",
+            "isolation.level": "read_committed",
+            "enable.auto.commit": False,
+        }
+        consumer = ck.Consumer(config | {"enable.partition.eof": True, "fetch.wait.max.ms": 20})
+        partitions = consumer.list_topics(topic, 30).topics[topic].partitions
+        consumer.assign([ck.TopicPartition(topic, p, ck.OFFSET_BEGINNING) for p in partitions])
+        return consumer, set(partitions)
+
+    def read(self, topic):
+        consumer, unfinished = self._consumer(topic)
+        messages = []
+        with closing(consumer):
+            while unfinished:
+                for message in consumer.consume(10_000, 0.1):
+                    if not message.error():
+                        messages.append(message)
+                    elif message.error().code() == ck.KafkaError._PARTITION_EOF:
+                        unfinished.discard(message.partition())
+        return messages
+
+    def published(self):
+        """Each visitor's messages, in order."""
+        return by_visitor((message.key(), message.value()) for message in self.read(self.output))
+
+    def state(self):
+        return checkpoint.restore(export(Kafka(bootstrap_servers=self.address, group=self.group)))
+
+    def settled(self):
+        """Wait until the committed state has counted every line, and check that it is no more."""
+        eventually(lambda: self.state().lines.sum() >= self.sent, 180)
+        assert self.state().lines.sum() == self.sent
+
+    @contextmanager
+    def watching_views(self):
+        """Keep the views topic's messages, which the service deletes behind its snapshots."""
+        consumer, done = self._consumer(f"{self.group}-views")[0], threading.Event()
+
+        def watch():
+            while not done.is_set():
+                self._views |= {
+                    m.offset(): m.value() for m in consumer.consume(100, 0.02) if not m.error()
+                }
+
+        thread = threading.Thread(target=watch)
+        thread.start()
+        try:
+            yield
+            eventually(lambda: self._replay_views()[0].lines.sum() >= self.sent, 20)
+        finally:
+            done.set()
+            thread.join()
+            consumer.close()
+
+    def _replay_views(self):
+        segmenter, pairs = Segmenter(self.model), []
+        for _, value in sorted(self._views.copy().items()):
+            outcome = segmenter.pipeline.process(unpack_views(value, segmenter.fingerprint).views)
+            for out in output("", outcome.published, segmenter.pipeline.settings.map.cols):
+                pairs += zip(out.keys, out.values, strict=True)
+        return segmenter.pipeline, by_visitor(pairs)
+
+    def assert_exactly_once(self):
+        pipeline, expected = self._replay_views()
+        assert pipeline.lines.sum() == self.sent
+        assert catalogue.summary(self.state()) == catalogue.summary(pipeline)
+        # The output's commit marker may trail that of the offsets by a moment.
+        eventually(lambda: self.published() == expected != {}, 30)
+
+
+def by_visitor(pairs):
+    history = {}
+    for key, value in pairs:
+        history.setdefault(key.decode(), []).append(value and json.loads(value))
+    return history
+
+
+def as_published(rows):
+    return by_visitor((row["visitor"].encode(), json.dumps(row)) for row in rows)

@@ -1,0 +1,214 @@
+"""What must always hold, over any batch sizes and any stop-and-continue point."""
+
+import itertools
+import json
+import random
+import re
+from collections import Counter
+
+import numpy as np
+import zstandard
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from stream_som import Segmenter, snapshot
+from stream_som.assignments import Forgotten
+from stream_som.logs.parser import Block
+from stream_som.report.page import MapView, render
+from tests.support import QUICK, SECRET, as_bytes, line, site_lines
+
+few = settings(max_examples=12)
+SIZE = 4000
+
+
+def awkward_log(seed):
+    """Days of traffic with junk, scanners, bad clocks, and sections that come and go."""
+    chance = random.Random(seed)
+    topics = [f"/{a}{b}" for a, b in itertools.product("abcdef", "xyz")]
+    lines = []
+    for n in range(SIZE):
+        person = n // 20 + chance.randrange(40)
+        topic = topics[(n // 1000 * 4 + person % 4 * 2 + chance.randrange(2)) % len(topics)]
+        lines.append(
+            line(
+                chance.choices(
+                    [
+                        f"{topic}/{chance.randrange(50)}.html?token=hush",
+                        "/",
+                        "/.env",
+                        "/buy",
+                        "/a.css",
+                    ],
+                    [30, 3, 1, 1, 3],
+                )[0],
+                at=n * 200 + chance.choices([0, -5000, 10**8], [100, 3, 1])[0],
+                client=f"198.51.{person // 200}.{person % 200}",
+                user=f"u{person}" if person % 3 == 0 else "-",
+                status=chance.choices([200, 404], [12, 1])[0],
+                referrer=chance.choice(
+                    ["-", "https://search.example/?q=hush", "http://198.51.0.7/"]
+                ),
+            )[: chance.choices([None, 30, 0], [200, 1, 1])[0]]
+        )
+    return lines
+
+
+models = st.fixed_dictionaries(
+    {
+        "profiles.max_visitors": st.sampled_from([30, 10_000]),
+        "profiles.forget_days": st.sampled_from([1, 30]),
+        "profiles.normalizer": st.sampled_from(["rarity", "minmax"]),
+        "sections.max": st.sampled_from([5, 256]),
+        "map.revise_every": st.sampled_from([60, 300]),
+        "map.lattice": st.sampled_from(["rectangular", "hexagonal"]),
+    }
+).map(lambda chosen: {**QUICK, "goals.sale": "/buy", **chosen})
+logs = st.integers(0, 50).map(awkward_log)
+cuts = st.lists(st.integers(0, SIZE) | st.integers(0, 300), max_size=6).map(
+    lambda at: [0, *sorted(at), SIZE]
+)
+
+
+def saved(segmenter, folder):
+    segmenter.save(folder / "state.som")
+    return (folder / "state.som").read_bytes()
+
+
+@few
+@given(logs, models, cuts, st.booleans())
+def test_same_lines_same_answer(tmp_path, lines, model, bounds, restarting):
+    whole, pieces, rows = Segmenter(model), Segmenter(model), []
+    for first, last in itertools.pairwise(bounds):
+        rows += pieces.process(lines[first:last])
+        pieces.provisional(), pieces.summary()  # looking must change nothing
+        if restarting:
+            saved(pieces, tmp_path)
+            pieces = Segmenter.load(tmp_path / "state.som")
+    assert rows == whole.process(lines) != []
+    assert pieces.summary() == whole.summary()
+    assert saved(pieces, tmp_path) == saved(whole, tmp_path)
+
+
+@few
+@given(logs, st.integers(10, 250))
+def test_no_noise(lines, warmup):
+    segmenter, remaining = Segmenter({**QUICK, "map.warmup": warmup}), iter(lines)
+    while segmenter.pipeline.learned < warmup - 1:
+        assert segmenter.process(next(remaining)) == []
+    early = segmenter.provisional()
+    assert all(row["provisional"] for row in early)
+    assert len(early) == segmenter.summary()["visitors"]
+    rows = next(filter(None, map(segmenter.process, remaining)))
+    assert segmenter.summary()["page_views"] == sum(row["views"] for row in rows) == warmup
+    assert len(rows) == len({row["visitor"] for row in rows}) == segmenter.summary()["visitors"]
+
+
+@few
+@given(logs, logs, models, st.integers(400, SIZE))
+def test_no_hindsight(lines, other_future, model, cut):
+    past = Segmenter(model).process(lines[:cut])
+    assert Segmenter(model).process(lines[:cut] + other_future[cut:])[: len(past)] == past != []
+
+
+@few
+@given(logs, models, cuts)
+def test_nothing_vanishes_and_memory_is_bounded(lines, model, bounds):
+    segmenter = Segmenter(model)
+    for first, last in itertools.pairwise(bounds):
+        segmenter.process(lines[first:last])
+        summary = segmenter.summary()
+        assert summary["lines"] == last == summary["page_views"] + sum(summary["skipped"].values())
+        assert summary["visitors"] <= model["profiles.max_visitors"]
+        assert len(summary["sections"]) <= model["sections.max"]
+    assert sum(segment["visitors"] for segment in summary["segments"]) == summary["visitors"]
+
+
+@few
+@given(logs, models)
+def test_the_output_is_a_table_of_current_visitors(lines, model):
+    segmenter, table = Segmenter(model), {}
+    (judged,) = segmenter.front.read(Block(as_bytes(lines)))
+    for batch in segmenter.pipeline.process(judged.views).published:
+        for at, visitor in enumerate(batch.visitors.series()):
+            if isinstance(batch, Forgotten):
+                del table[visitor]
+                continue
+            row, before = batch.rows[at], table.get(visitor)
+            if before is not None:
+                assert row["time"] >= before["time"]
+                assert (row["cell"], row["segment"]) != (before["cell"], before["segment"])
+            table[visitor] = row
+    assert len(table) == len(segmenter.pipeline.visitors)
+    assert all(
+        segmenter.assignment(visitor)["cell"] == row["cell"] for visitor, row in table.items()
+    )
+
+
+def test_endless_urls_agents_and_visitors_leave_the_state_flat():
+    segmenter, sizes = Segmenter({**QUICK, "profiles.max_visitors": 500}), []
+    for first in range(0, 60_000, 20_000):
+        names = ("".join(chr(97 + int(d)) for d in str(n)) for n in range(first, first + 20_000))
+        segmenter.process(
+            line(f"/{name}/x", at=first + n, agent=f"Mozilla/5.0 {name}")
+            for n, name in enumerate(names)
+        )
+        arrays = []
+        json.dumps(segmenter.pipeline.state(), default=arrays.append)
+        sizes.append(sum(array.nbytes for array in arrays))
+    assert max(sizes) < 1.1 * sizes[0]
+
+
+@settings(max_examples=6)
+@given(logs, st.sampled_from([100, SIZE]))
+def test_private(tmp_path, lines, length):
+    rare = [
+        line("/members/only-four", at=n, user=f"m{n % 4}").replace(
+            "only-four", "only-four" + "/" * (n % 2)
+        )
+        for n in range(40)
+    ]
+    segmenter = Segmenter({**QUICK, "pages.repeat_minutes": 0})
+    rows = segmenter.process(rare + lines[:length]) + segmenter.provisional()
+    packed = saved(segmenter, tmp_path)[len(snapshot._MAGIC) + 4 : -4]
+    state = zstandard.ZstdDecompressor().decompressobj().decompress(packed)
+    page = render(segmenter.summary(), MapView.of(segmenter.pipeline))
+    everything = json.dumps([rows, segmenter.summary(), page]).encode() + state
+    assert b"/ax" in state or length < SIZE
+    assert not re.search(
+        rb"198\.51\.|203\.0\.113|hush|Firefox|members|only-four|" + SECRET.encode(), everything
+    )
+
+
+def test_a_line_from_the_future_makes_no_one_forgotten():
+    lines = site_lines(3000, pages_only=True)
+    clean, disturbed = Segmenter(QUICK), Segmenter(QUICK)
+    future = [line(at=10**8, user="late")] * 100
+    assert disturbed.process(lines[:1500] + future + lines[1500:]) == clean.process(lines)
+    assert disturbed.summary()["skipped"]["future"] == 100
+
+
+def test_a_long_pause_loses_no_line_and_forgets_who_left():
+    def visit(n, at):
+        return line(f"/{'ab'[n % 2]}/{n}", at=at, user=f"u{at // 10**6}-{n % 50}")
+
+    segmenter = Segmenter(QUICK)
+    segmenter.process(
+        [visit(n, n) for n in range(500)] + [visit(n, 40 * 86_400 + n) for n in range(500)]
+    )
+    assert segmenter.summary()["page_views"] == 1000
+    assert (segmenter.assignment("u0-1"), segmenter.assignment("u3-1")["views"]) == (None, 10)
+
+
+def test_a_heavy_visitor_does_not_own_the_map():
+    lines = site_lines(20_000, pages_only=True, drift=False)
+    stamps = [re.search(r"\[.*?\]", text)[0] for text in lines]
+    heavy = [
+        re.sub(r"\[.*?\]", stamp, line(f"/hobby/{n}", user="heavy"))
+        for n, stamp in enumerate(stamps)
+    ]
+    segmenter = Segmenter()
+    segmenter.process(itertools.chain.from_iterable(zip(lines, heavy, strict=True)))
+    cells = Counter(segmenter.pipeline.segment_of_cell.tolist())
+    assert segmenter.assignment("heavy")["views"] > 15_000
+    assert cells[segmenter.assignment("heavy")["segment"]] <= 15
+    assert np.isfinite(segmenter.pipeline.errors).all()
