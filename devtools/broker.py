@@ -67,6 +67,7 @@ class Broker:
             "listeners": f"{listeners},CONTROLLER://127.0.0.1:{controllers[node - 1]}",
             "advertised.listeners": listeners,
             "controller.listener.names": "CONTROLLER",
+            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL",
             "controller.quorum.voters": ",".join(
                 f"{n}@127.0.0.1:{p}" for n, p in enumerate(controllers, 1)
             ),

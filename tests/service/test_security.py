@@ -1,5 +1,6 @@
 """SASL over TLS, and the least rights that docs/kafka.md lists."""
 
+import re
 import subprocess
 
 import pytest
@@ -107,7 +108,7 @@ def test_a_wrong_password(guarded, launch):
 
 def test_a_denied_output_topic_commits_nothing(guarded, launch, library):
     deployment, service = start(guarded, launch, withheld=[("-out", "WRITE")], library=library)
-    assert f"denied access to the topic {deployment.output}" in service.failure(1)
+    assert re.search(f"denied access to the topic .*{deployment.output}[ ;]", service.failure(1))
     assert deployment.state().lines.sum() == 0
 
 

@@ -82,11 +82,18 @@ class _Producer:
         except ck.KafkaException as error:
             self._failures.append((error.args[0], topic))
         self.client.flush()
-        for failure, topic in self._failures:
-            if failure.code() == ck.KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                raise denied(f"the topic {topic}")
-        if self._failures:
-            raise ck.KafkaException(self._failures[0][0])
+        if not self._failures:
+            return
+        failure, topic = self._failures[0]
+        if failure.code() == ck.KafkaError._PURGE_QUEUE:  # the transaction itself has failed
+            topic = " or ".join(dict.fromkeys(failed for _, failed in self._failures))
+            try:
+                self.client.begin_transaction()
+            except ck.KafkaException as reason:
+                failure = reason.args[0]
+        if failure.code() == ck.KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise denied(f"the topic {topic}")
+        raise ck.KafkaException(failure)
 
     def close(self) -> None:
         close_quietly(self.client.purge)

@@ -25,7 +25,8 @@ def fatal(error: Exception, kafka: Kafka, *, reached: bool) -> Exception | None:
     if "transactionalidauthorization" in name:
         return denied(f"transactional ids that start with {kafka.group}-")
     if "authorizationfailed" in name:
-        return denied(f"a topic ({describe(error)})")
+        topics = re.search(r"\(\{'([\w.-]+)'", repr(error))
+        return denied(f"the topic {topics[1]}" if topics else f"a topic ({describe(error)})")
     if "saslauthentication" in name:
         return UserError(f"Kafka refused the login; check kafka.username and {PASSWORD_VARIABLE}")
     if re.search(

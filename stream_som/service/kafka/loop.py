@@ -32,6 +32,7 @@ from stream_som.service.status import Status
 
 _GATHER_SECONDS = 0.1  # lets a trickle form batches, at the cost of this much delay at each half
 _CHECK_SECONDS = 5.0
+_JOIN_SECONDS = 150.0  # beyond the time that the group waits for a busy member
 _MAX_BACKOFF_SECONDS = 10.0
 
 
@@ -103,11 +104,17 @@ class _Session:
 
     def run(self) -> None:
         status, check_at = self._status, time.monotonic() + _CHECK_SECONDS
-        status.waiting_for = "joining the group"
+        status.waiting_for, stable_at = "joining the group", time.monotonic()
         while not status.stopping.is_set():
             status.beat()
             batches = self._member.poll(0.0 if self._back and self._back.busy else _GATHER_SECONDS)
             number, partitions = self._member.assignment
+            stable_at = stable_at if partitions is None else time.monotonic()
+            if (
+                time.monotonic()
+                > stable_at + _JOIN_SECONDS + self._start.settings.kafka.session_seconds
+            ):
+                raise Interrupted("joining the group has taken too long")
             if partitions is None:
                 status.waiting_for = "joining the group"
             elif number != self._assignment:  # what was just polled may predate it, so read again
@@ -117,7 +124,7 @@ class _Session:
                 self._work(batches)
                 self._steer(partitions)
             if time.monotonic() > check_at:  # an idle client would not notice that Kafka is gone
-                self._topics.check_present(self._cluster, running=True)
+                self._topics.check(self._cluster)
                 check_at = time.monotonic() + _CHECK_SECONDS
         if self._back and self._member.assignment.number == self._assignment:
             self._back.stop()

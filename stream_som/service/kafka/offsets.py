@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from stream_som.service.journal import note
-from stream_som.service.kafka.client import Partition
+from stream_som.service.kafka.client import Interrupted, Partition
 from stream_som.service.kafka.cluster import Cluster, MissingRecords
 from stream_som.service.kafka.messages import unpack_views
 from stream_som.service.kafka.store import Store, finish
-from stream_som.service.kafka.topics import Topics
+from stream_som.service.kafka.topics import Topics, deleted
 from stream_som.service.status import Status
 
 
@@ -19,6 +19,7 @@ class Positions:
 
     def __init__(self, cluster: Cluster, topics: Topics, status: Status) -> None:
         self._cluster, self._views, self._status = cluster, topics.views, status
+        self._store = Store(cluster, topics)
         self._expected: dict[Partition, int] = {}
 
     def start(self, partitions: Sequence[Partition]) -> dict[Partition, int]:
@@ -29,6 +30,8 @@ class Positions:
                 self._cluster.committed(partition),
                 self._cluster.first_offset(partition),
             )
+            if offset is None and partition == self._views and self._store.key():
+                raise Interrupted("the group has lost its offset in the views topic")
             if offset is None:
                 offset = 0 if partition == self._views else first
             if not first <= offset <= self._cluster.end_offset(partition):
@@ -65,6 +68,9 @@ def recover_expired(cluster: Cluster, store: Store, topics: Topics) -> None:
     """Kafka drops a stopped group's offsets after a week. The state knows where they were."""
     if cluster.committed(topics.views) is not None:
         return
+    partitions = range(cluster.partition_counts([topics.input]).get(topics.input, 0))
+    if any(cluster.committed((topics.input, p)) is not None for p in partitions):
+        raise deleted(topics.views[0])  # expiry takes all offsets, and deletion only a topic's own
     stored = finish(store.load(None))
     for records in cluster.read(topics.views, stored.offset, cluster.end_offset(topics.views)):
         for record in records:

@@ -19,6 +19,7 @@ from kafka import (
 )
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
+from kafka.net.compat import KafkaNetClient
 
 from stream_som.errors import UserError
 from stream_som.secret import from_environment
@@ -39,10 +40,32 @@ from stream_som.service.kafka.client import (
 )
 from stream_som.settings import Kafka
 
-# Failures surface as exceptions. The client's own log repeats them, and can hold message contents.
+_CLASSES = (KafkaAdminClient, KafkaConsumer, KafkaProducer)
+
+
+class _FirstCause(logging.Handler):
+    """A failed first connection raises only a time-out. Why it failed is in the client's log."""
+
+    cause: Exception | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for argument in record.args or ():
+            if isinstance(argument, Exception) and record.name.startswith("kafka.net"):
+                self.cause = self.cause or argument
+
+
+# The rest of that log repeats what is raised, and can hold the contents of messages.
+_LOG = _FirstCause()
+logging.getLogger("kafka").addHandler(_LOG)
 logging.getLogger("kafka").propagate = False
 
-_CLASSES = (KafkaAdminClient, KafkaConsumer, KafkaProducer)
+
+class _Network(KafkaNetClient):  # type: ignore[misc]
+    """The client drops this option, and would make a deleted topic anew by asking after it."""
+
+    def __init__(self, *args: Any, **config: Any) -> None:
+        super().__init__(*args, **config)
+        self.cluster.config["allow_auto_create_topics"] = False
 
 
 def connect(kind: Any, settings: Kafka, fixed: Mapping[str, Any], **tunable: Any) -> Any:
@@ -57,7 +80,7 @@ def connect(kind: Any, settings: Kafka, fixed: Mapping[str, Any], **tunable: Any
         "request_timeout_ms": REQUEST_SECONDS * 1000,
         "bootstrap_timeout_ms": REQUEST_SECONDS * 1000,
         "reconnect_backoff_max_ms": 2000,
-        "allow_auto_create_topics": False,
+        "kafka_client": _Network,
         "metrics_enabled": False,
         "security_protocol": settings.security_protocol,
         "ssl_cafile": settings.ca_file or None,
@@ -70,8 +93,11 @@ def connect(kind: Any, settings: Kafka, fixed: Mapping[str, Any], **tunable: Any
         config["sasl_plain_username"] = settings.username
         config["sasl_plain_password"] = from_environment(PASSWORD_VARIABLE)
     config |= {**passed, **fixed}
+    _LOG.cause = None
     try:
         return kind(**{key: value for key, value in config.items() if key in kind.DEFAULT_CONFIG})
+    except errors.KafkaTimeoutError as error:
+        raise _LOG.cause or error from None
     except (errors.KafkaConfigurationError, ValueError, TypeError) as error:
         raise UserError(f"bad Kafka setting: {error}") from None
 
@@ -160,6 +186,9 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
     # These two run on the client's I/O thread, so they only take notes.
     def on_partitions_revoked(self, _: Any) -> None:
         self.assignment = Assignment(self.assignment.number + 1, None)
+        # If new metadata caused this join and a poll times out during it, the client forgets that
+        # it is joining, and waits for ever with no partitions.
+        self._consumer._coordinator.request_rejoin()
 
     def on_partitions_assigned(self, assigned: Any) -> None:
         # Asked for later, the metadata of an expelled member is blank, and would not be fenced.
@@ -169,6 +198,7 @@ class _Member(ConsumerRebalanceListener):  # type: ignore[misc]
     def poll(self, seconds: float) -> dict[Partition, Batch]:
         if not self._started:
             self._producer.client.init_transactions()
+            self._consumer.topics()  # without metadata, a first join assigns nothing
             self._started = True
         deadline, room = time.monotonic() + seconds, MAX_POLL_MESSAGES
         size = 0

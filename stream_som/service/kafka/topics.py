@@ -56,30 +56,34 @@ class Topics(NamedTuple):
 
     def prepare(self, cluster: Cluster) -> None:
         """Create what is missing, and refuse settings that would lose data."""
-        counts = self.check_present(cluster, running=False)
-        for name, (partitions, configs) in self.own.items():
-            if name not in counts:
-                create(cluster, name, partitions, configs)
-        for name, _ in (self.views, self.state):
-            if counts.get(name, 1) != 1:
-                raise UserError(f"the topic {name} must have one partition; use another --group")
-            _check_configs(cluster, name, _KEPT)
-        if self.input not in counts:
-            raise Interrupted(f"the input topic {self.input} does not exist yet")
-
-    def check_present(self, cluster: Cluster, *, running: bool) -> dict[str, int]:
-        """Views and state are one whole. Making a lost one anew would hide the loss."""
         counts = cluster.partition_counts([self.input, *self.own])
-        if running and len(counts) <= len(self.own):
-            raise Interrupted("a topic has disappeared")
+        # Views and state are one whole. Making a lost one anew would hide the loss.
         for (lost, _), other in ((self.views, self.state), (self.state, self.views)):
             used = lost not in counts and other[0] in counts and cluster.end_offset(other)
             if used and not cluster.partition_counts([lost]):
-                raise RunError(
-                    f"the topic {lost} has been deleted, so the model cannot be restored;"
-                    " start a new --group, warm --from an exported snapshot"
-                )
-        return counts
+                raise deleted(lost)
+        for name, (partitions, configs) in self.own.items():
+            if name not in counts:
+                create(cluster, name, partitions, configs)
+        self.check(cluster)
+
+    def check(self, cluster: Cluster) -> None:
+        counts = cluster.partition_counts([self.input, *self.own])
+        for name, _ in (self.views, self.state):
+            if counts.get(name, 1) != 1:
+                raise UserError(f"the topic {name} must have one partition; use another --group")
+            if name in counts:
+                _check_configs(cluster, name, _KEPT)
+        for name in (*self.own, self.input):
+            if name not in counts:
+                raise Interrupted(f"the topic {name} does not exist yet")
+
+
+def deleted(topic: str) -> RunError:
+    return RunError(
+        f"the topic {topic} has been deleted, so the model cannot be restored;"
+        " start a new --group, warm --from an exported snapshot"
+    )
 
 
 def check_name(topic: str) -> None:
@@ -101,8 +105,10 @@ def create(cluster: Cluster, name: str, partitions: int, configs: dict[str, str]
 
 def _check_configs(cluster: Cluster, name: str, needed: dict[str, str]) -> None:
     actual = cluster.configs(name)
-    if not actual:
-        raise denied(f"the settings of the topic {name}")
+    if not actual:  # the client hides why, and the topic may have been deleted just now
+        if cluster.partition_counts([name]):
+            raise denied(f"the settings of the topic {name}")
+        return
     if wrong := [f"{key}={value}" for key, value in needed.items() if actual.get(key) != value]:
         raise UserError(
             f"the topic {name} would lose the model; mend it with: kafka-configs.sh"

@@ -1,0 +1,135 @@
+"""Metrics, dashboards, alerts and the live page, against real Prometheus and a real browser."""
+
+import json
+import random
+import re
+import shutil
+import subprocess
+import time
+from urllib.parse import urlencode
+
+import yaml
+
+from devtools import prometheus
+from devtools.broker import free_port
+from stream_som.service import web
+from stream_som.service.status import Status
+from stream_som.settings import Serve
+from tests.report.browser import opened
+from tests.service.harness import get
+from tests.support import ROOT, eventually, site_lines, write_log
+
+BOARDS = [json.loads(file.read_text()) for file in (ROOT / "deploy/grafana/dashboards").iterdir()]
+PANELS = [panel for board in BOARDS for panel in board["panels"]]
+
+
+def ask(port, expression):
+    for variable, value in {
+        "$job": "stream-som",
+        "$__rate_interval": "1m",
+        "$__range": "1h",
+    }.items():
+        expression = expression.replace(variable, value)
+    status, body = get(port, "/api/v1/query?" + urlencode({"query": expression}))
+    assert status in (200, 503), f"{expression}: {body}"
+    return (
+        [r for r in json.loads(body)["data"]["result"] if r["value"][1] != "NaN"]
+        if status == 200
+        else []
+    )
+
+
+def test_every_query_runs_with_two_instances_and_across_a_failover(deployment, need, tmp_path):
+    need("prometheus", "promtool", "node", "npm")
+    deployment.model |= {"goals.sale": "/checkout", "map.rows": 12, "map.cols": 11}
+    deployment.create_input(partitions=2)
+    services, port, lines = (
+        [deployment.serve().ready() for _ in range(2)],
+        free_port(),
+        site_lines(12_000),
+    )
+    queries = [target["expr"] for panel in PANELS for target in panel["targets"]]
+    alerts = [
+        rule["expr"] for rule in yaml.safe_load(prometheus.RULES.read_text())["groups"][0]["rules"]
+    ]
+    with prometheus.scraping(tmp_path, port, [service.port for service in services]):
+        eventually(lambda: len(ask(port, "stream_som_ready")) == 2)
+        for half in (lines[:6000], lines[6000:]):
+            deployment.send(half)
+            eventually(lambda: sum(service.metric("lines_total") for service in services) >= 6000)
+            (owner,) = eventually(
+                lambda: [service for service in services if service.metric("map_owner")]
+            )
+            text = owner.get("/metrics")[1]
+            subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+            deployment.settled()
+            for expression in queries:
+                eventually(lambda: ask(port, expression), 20)  # noqa: B023
+            visitors = "sum(max by (segment) (stream_som_segment_visitors))"
+            eventually(
+                lambda: int(ask(port, visitors)[0]["value"][1]) == len(deployment.state().visitors),
+                20,
+            )  # noqa: B023
+            if len(services) == 2:
+                assert_grids_are_in_order(port, deployment.state(), tmp_path)
+                services.remove(owner)
+                owner.stop()
+                eventually(
+                    lambda: ask(
+                        port, f'stream_som_map_owner{{instance=~".*:{services[0].port}"}} == 1'
+                    )
+                )
+        for expression in alerts:
+            ask(port, expression)
+        for name in set(re.findall(r"(?:stream_som|process)_\w+", " ".join(queries + alerts))):
+            assert ask(port, name), name
+
+
+def assert_grids_are_in_order(port, pipeline, folder):
+    for file in (ROOT / "tests/deploy/grafana").glob("*.*"):
+        shutil.copy(file, folder)
+    subprocess.run(
+        "npm install --silent --no-audit --ignore-scripts --prefer-offline".split(),
+        cwd=folder,
+        check=True,
+    )
+    expected = {
+        "Hits": pipeline.ledger.hits,
+        "U-matrix": pipeline.model.map.grid.u_matrix(),
+        "Segments on the map": pipeline.segment_of_cell,
+    }
+    for panel in (panel for panel in PANELS if panel["type"] == "table"):
+        result = ask(port, panel["targets"][0]["expr"])
+        random.Random(0).shuffle(result)
+        request = json.dumps({"transformations": panel["transformations"], "result": result})
+        header, *rows = json.loads(
+            subprocess.check_output(["node", "transform.cjs"], input=request, text=True, cwd=folder)
+        )
+        assert header == ["row\\col", *(f"{col:02}" for col in range(11))]
+        assert [row[1:] for row in rows] == expected.pop(panel["title"]).reshape(12, 11).tolist()
+    assert not expected
+
+
+def test_the_live_page(launch, need, tmp_path):
+    log = write_log(tmp_path / "access.log", site_lines(900))
+    service = launch("--follow", log, "--state", tmp_path / "state")
+    service.counted(900)
+    assert "Warming up" in service.get("/")[1]
+    with log.open("a") as file:
+        file.write("\n".join([*site_lines(20_000), ""]))
+    service.counted(20_900)
+    with opened(need("chromium"), f"http://127.0.0.1:{service.port}/") as page:
+        assert "/football" in page.inner_text("body")
+        assert page.locator("img").count() >= 3
+        assert not re.search(r"\bu\d+\b|240\.\d", page.inner_text("body"))
+
+
+def test_health_tells_of_a_stuck_loop():
+    status, port = Status(stall_seconds=1), free_port()
+    web.start(Serve(metrics_port=port), status)
+    status.waiting_for = ""
+    time.sleep(1.1)
+    assert [get(port, path)[0] for path in ("/healthz", "/readyz")] == [503, 503]
+    assert "does not hold the map" in get(port, "/")[1]
+    status.beat()
+    assert [get(port, path) for path in ("/healthz", "/readyz")] == [(200, "ok\n")] * 2
