@@ -75,6 +75,7 @@ def segments(pipeline: Pipeline) -> list[dict[str, Any]]:
         cells = np.flatnonzero(pipeline.model.map.slot_of_cell == slot)
         if not (len(cells) or account["ever"] or account["visitors"] or id_):
             continue
+        days = max((pipeline.gate.now - account["since"]) / 86_400, 1)
         heirs = np.flatnonzero(registry.heirs == slot)
         entries.append(
             {
@@ -83,7 +84,7 @@ def segments(pipeline: Pipeline) -> list[dict[str, Any]]:
                 "share": float(account["visitors"] / visitors),
                 "visitors": int(account["visitors"]),
                 "views": int(account["views"]),
-                "daily_reach": round(float(account["visitor_days"] / max(account["days"], 1)), 1),
+                "daily_reach": round(float(account["visitor_days"] / days), 1),
                 "cells": cells.tolist(),
                 "top_sections": _top_sections(ledger.section_views[:, slot], overall, names),
                 "top_referrers": [

@@ -82,39 +82,148 @@ def grid(title: str, text: str, metric: str, decimals: int, colours: model.Field
 def service() -> list[Any]:
     delay = "histogram_quantile({}, " + rate("delay_seconds_bucket", "le") + ")"
     return [
-        figure("Map owners", "none", "Exactly one instance should hold the map.", "sum(@map_owner)", {None: "red", 1: "green", 2: "orange"}),
-        figure("Ready instances", "none", "Instances whose /readyz answers 200.", "sum(@ready)", {None: "red", 1: "green"}),
+        figure(
+            "Map owners",
+            "none",
+            "Exactly one instance should hold the map.",
+            "sum(@map_owner)",
+            {None: "red", 1: "green", 2: "orange"},
+        ),
+        figure(
+            "Ready instances",
+            "none",
+            "Instances whose /readyz answers 200.",
+            "sum(@ready)",
+            {None: "red", 1: "green"},
+        ),
         figure("Lines", "cps", "Log lines counted each second.", rate("lines_total")),
         figure("Visitors", "short", "Visitors held in memory.", "max(@visitors)"),
-        figure("Snapshot age", "s", "An idle service saves nothing, so this may be long.", "time() - max(@snapshot_timestamp_seconds)"),
-        figure("Snapshot size", "bytes", "The last snapshot, compressed.", "max(@snapshot_size_bytes)"),
-        graph("Throughput", "cps", "What is read and published.", {"lines": rate("lines_total"), "page views": rate("page_views_total"), "assignments": rate("assignments_total")}),
-        graph("Lag", "short", "Messages waiting in Kafka, or bytes in the followed file.", {"{{source}}": "sum by (source) (@consumer_lag)"}),
-        graph("Delay", "s", "From an input message to its committed assignment.", {"median": delay.format(0.5), "99th percentile": delay.format(0.99)}),
-        graph("Skipped lines", "cps", "Lines that were not page views, by reason.", {"{{reason}}": rate("skipped_lines_total", "reason") + " > 0"}),
-        graph("Commits and evictions", "cps", "Transactions, and visitors forgotten.", {"commits": rate("commits_total"), "evictions": rate("evictions_total")}),
-        graph("Trouble", "short", "Recoveries from failure, and lost input, in the last five minutes.", {name: f"sum(increase(@{name}_total[5m]))" for name in ("recoveries", "input_gaps")}),
-        graph("Who holds the map", "none", "1 for the owner. A crossing is a failover.", {"{{instance}}": "@map_owner"}),
-        graph("Memory", "bytes", "Resident memory of each instance.", {"{{instance}}": 'process_resident_memory_bytes{job="$job"}'}),
-        graph("CPU", "percentunit", "Of one core. Near 100%, see Sizing in the Kafka guide.", {"{{instance}}": 'rate(process_cpu_seconds_total{job="$job"}[$__rate_interval])'}),
-    ]  # fmt: skip
+        figure(
+            "Snapshot age",
+            "s",
+            "An idle service saves nothing, so this may be long.",
+            "time() - max(@snapshot_timestamp_seconds)",
+        ),
+        figure(
+            "Snapshot size", "bytes", "The last snapshot, compressed.", "max(@snapshot_size_bytes)"
+        ),
+        graph(
+            "Throughput",
+            "cps",
+            "What is read and published.",
+            {
+                "lines": rate("lines_total"),
+                "page views": rate("page_views_total"),
+                "assignments": rate("assignments_total"),
+            },
+        ),
+        graph(
+            "Lag",
+            "short",
+            "Messages waiting in Kafka, or bytes in the followed file.",
+            {"{{source}}": "sum by (source) (@consumer_lag)"},
+        ),
+        graph(
+            "Delay",
+            "s",
+            "From an input message to its committed assignment.",
+            {"median": delay.format(0.5), "99th percentile": delay.format(0.99)},
+        ),
+        graph(
+            "Skipped lines",
+            "cps",
+            "Lines that were not page views, by reason.",
+            {"{{reason}}": rate("skipped_lines_total", "reason") + " > 0"},
+        ),
+        graph(
+            "Commits and evictions",
+            "cps",
+            "Transactions, and visitors forgotten.",
+            {"commits": rate("commits_total"), "evictions": rate("evictions_total")},
+        ),
+        graph(
+            "Trouble",
+            "short",
+            "Recoveries from failure, and lost input, in the last five minutes.",
+            {name: f"sum(increase(@{name}_total[5m]))" for name in ("recoveries", "input_gaps")},
+        ),
+        graph(
+            "Who holds the map",
+            "none",
+            "1 for the owner. A crossing is a failover.",
+            {"{{instance}}": "@map_owner"},
+        ),
+        graph(
+            "Memory",
+            "bytes",
+            "Resident memory of each instance.",
+            {"{{instance}}": 'process_resident_memory_bytes{job="$job"}'},
+        ),
+        graph(
+            "CPU",
+            "percentunit",
+            "Of one core. Near 100%, see Sizing in the Kafka guide.",
+            {"{{instance}}": 'rate(process_cpu_seconds_total{job="$job"}[$__rate_interval])'},
+        ),
+    ]
 
 
 def model_health() -> list[Any]:
     modes = model.FieldColorModeId
     return [
-        figure("Warm-up", "percentunit", "Nothing is published before 100%.", "max(@warmup_progress_ratio)", {None: "orange", 1: "green"}),
+        figure(
+            "Warm-up",
+            "percentunit",
+            "Nothing is published before 100%.",
+            "max(@warmup_progress_ratio)",
+            {None: "orange", 1: "green"},
+        ),
         figure("Sections", "none", "Groups of pages in use.", "max(@sections)"),
-        figure("Unused cells", "percentunit", "Cells with almost no recent views.", "max(@unused_cells) / max(@cells)", {None: "green", 0.7: "red"}),
-        figure("Drift alarms", "none", "In the time range shown.", "round(sum(increase(@drift_alarms_total[$__range])))"),
+        figure(
+            "Unused cells",
+            "percentunit",
+            "Cells with almost no recent views.",
+            "max(@unused_cells) / max(@cells)",
+            {None: "green", 0.7: "red"},
+        ),
+        figure(
+            "Drift alarms",
+            "none",
+            "In the time range shown.",
+            "round(sum(increase(@drift_alarms_total[$__range])))",
+        ),
         figure("Rate", "none", "The learning rate now.", "max(@learning_rate)"),
         figure("Radius", "none", "The neighbourhood's radius now, in cells.", "max(@radius)"),
         grid("Hits", "Recent page views in each cell.", "cell_hits", 0, modes.CONTINUOUS_BLUES),
-        grid("U-matrix", "Distance to neighbouring cells. Ridges part audiences.", "cell_u_matrix", 2, modes.CONTINUOUS_YL_RD),
-        graph("Errors", "none", "How far views lie from their cells, and how often the two best cells do not touch.", {"quantization": "max(@quantization_error)", "topographic": "max(@topographic_error_ratio)"}),
-        graph("Rate and radius", "none", "Drift raises both for a while.", {"rate": "max(@learning_rate)", "radius": "max(@radius)"}),
-        graph("Phase", "none", "1 for the phase that the map is in.", {"{{phase}}": "max by (phase) (@phase)"}),
-    ]  # fmt: skip
+        grid(
+            "U-matrix",
+            "Distance to neighbouring cells. Ridges part audiences.",
+            "cell_u_matrix",
+            2,
+            modes.CONTINUOUS_YL_RD,
+        ),
+        graph(
+            "Errors",
+            "none",
+            "How far views lie from their cells, and how often the two best cells do not touch.",
+            {
+                "quantization": "max(@quantization_error)",
+                "topographic": "max(@topographic_error_ratio)",
+            },
+        ),
+        graph(
+            "Rate and radius",
+            "none",
+            "Drift raises both for a while.",
+            {"rate": "max(@learning_rate)", "radius": "max(@radius)"},
+        ),
+        graph(
+            "Phase",
+            "none",
+            "1 for the phase that the map is in.",
+            {"{{phase}}": "max by (phase) (@phase)"},
+        ),
+    ]
 
 
 def audiences() -> list[Any]:
@@ -125,13 +234,43 @@ def audiences() -> list[Any]:
     )
     conversions = "sum by (segment, goal) (increase(@segment_conversions_total[1h]))"
     return [
-        bars.orientation(common.VizOrientation.HORIZONTAL).color_scheme(palette(model.FieldColorModeId.PALETTE_CLASSIC)).min(0).span(12).height(12),
-        grid("Segments on the map", "The segment id of each cell.", "cell_segment", 0, model.FieldColorModeId.CONTINUOUS_BL_YL_RD),
-        graph("Visitors", "short", "Visitors who hold each segment.", {SEGMENT: visitors + NAMED}, 12),
-        graph("Page views", "cps", "By the segment in which they left their visitor.", {SEGMENT: rate("segment_views_total", "segment") + NAMED}, 12),
-        graph("Switches", "cps", "Visitors who come to a segment from another.", {SEGMENT: rate("segment_switches_total", "segment") + NAMED}, 12),
-        graph("Conversions an hour", "short", "By the segment held before. Empty until goals are set.", {SEGMENT + ": {{goal}}": conversions + NAMED}, 12),
-    ]  # fmt: skip
+        bars.orientation(common.VizOrientation.HORIZONTAL)
+        .color_scheme(palette(model.FieldColorModeId.PALETTE_CLASSIC))
+        .min(0)
+        .span(12)
+        .height(12),
+        grid(
+            "Segments on the map",
+            "The segment id of each cell.",
+            "cell_segment",
+            0,
+            model.FieldColorModeId.CONTINUOUS_BL_YL_RD,
+        ),
+        graph(
+            "Visitors", "short", "Visitors who hold each segment.", {SEGMENT: visitors + NAMED}, 12
+        ),
+        graph(
+            "Page views",
+            "cps",
+            "By the segment in which they left their visitor.",
+            {SEGMENT: rate("segment_views_total", "segment") + NAMED},
+            12,
+        ),
+        graph(
+            "Switches",
+            "cps",
+            "Visitors who come to a segment from another.",
+            {SEGMENT: rate("segment_switches_total", "segment") + NAMED},
+            12,
+        ),
+        graph(
+            "Conversions an hour",
+            "short",
+            "By the segment held before. Empty until goals are set.",
+            {SEGMENT + ": {{goal}}": conversions + NAMED},
+            12,
+        ),
+    ]
 
 
 def dashboards() -> dict[str, str]:

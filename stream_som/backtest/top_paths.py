@@ -8,8 +8,8 @@ from stream_som.arrays import Array
 from stream_som.jit import kernel
 from stream_som.logs.requests import CLIENT, USER, VISITOR, Skip
 from stream_som.text.column import Texts
-from stream_som.text.scan import digest, find, widened
-from stream_som.text.tally import MIN_VISITORS, Tally, christen, count, locate
+from stream_som.text.scan import digest, find, mix, widened
+from stream_som.text.tally import MIN_VISITORS, Tally, christen, count
 from stream_som.traffic.front import Judged
 from stream_som.traffic.pages import TRAIL_MARK
 
@@ -21,11 +21,20 @@ class TopPaths:
     """Like a section, a path is shown only once five clients share it. An excluded one never is."""
 
     def __init__(self) -> None:
-        self._tally = Tally()
+        self._tally = Tally(1 << 14)  # by path and reason
+        self._clients = Tally(1 << 14)  # by path alone
 
     def observe(self, judged: Judged, skip: Array) -> None:
         text, spans, _ = judged.requests
-        _count(self._tally.entries, self._tally.names, judged.pages, skip, text, spans)
+        _count(
+            self._tally.entries,
+            self._tally.names,
+            self._clients.entries,
+            judged.pages,
+            skip,
+            text,
+            spans,
+        )
 
     def result(self) -> dict[str, list[dict[str, Any]]]:
         tops = {
@@ -41,22 +50,28 @@ class TopPaths:
 
 @kernel
 def _count(
-    entries: Array, names: Array, pages: Texts, skip: Array, text: Array, spans: Array
+    entries: Array,
+    names: Array,
+    clients: Array,
+    pages: Texts,
+    skip: Array,
+    text: Array,
+    spans: Array,
 ) -> None:
     for line in range(len(skip)):
         if Skip.BLANK.value <= skip[line] <= Skip.EXCLUDED.value:
             continue
         start, reason = pages.starts[line], widened(skip[line])
         end = find(pages.data, _MARK, start, pages.ends[line])
-        key = digest(pages.data, start, end, reason)
-        entry = locate(entries, key)
-        if entry >= 0 and entries[entry].visitors == MIN_VISITORS:
-            entries[entry].weight += 1.0
+        page = digest(pages.data, start, end, 0)
+        entry, _ = count(entries, mix(page, reason), reason, 1.0, 0)
+        if entry < 0 or entries[entry].visitors == MIN_VISITORS:
             continue
         fields = spans[line]
         field = USER if fields[USER, 1] > fields[USER, 0] else VISITOR
         field = field if fields[field, 1] > fields[field, 0] else CLIENT
         who = digest(text, fields[field, 0], fields[field, 1], 0)
-        entry, earned = count(entries, key, reason, 1.0, who)
-        if earned:
+        anyone, _ = count(clients, page, 0, 1.0, who)
+        if anyone >= 0 and clients[anyone].visitors == MIN_VISITORS:
+            entries[entry].visitors = MIN_VISITORS
             christen(entries, names, entry, pages.data, start, end)

@@ -35,6 +35,7 @@ def _unwind(number: int, _: FrameType | None) -> None:
 def main() -> NoReturn:
     # Nothing here gains from BLAS threads, and idle ones spin on the cores that the stages need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.setswitchinterval(0.001)  # a thread back from a kernel should not wait long for its turn
     logging.basicConfig(format="stream-som: %(message)s")
     logging.getLogger("stream_som").setLevel(logging.INFO)
     for number in (signal.SIGINT, signal.SIGTERM):

@@ -2,7 +2,6 @@
 
 import base64
 import io
-import textwrap
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -93,11 +92,12 @@ class Sheet:
             runs, key=lambda run: (min(len(run), cols // 3), -abs(y[run[0]] - y[cells].mean()))
         )
         lead = printable(name.partition(" + ")[0])
-        width = max(int(len(run) * 56 / cols), 4)
+        width = max(int(len(run) * 50 / cols), 4)
         short = lead if len(lead) <= width else lead.rpartition("/")[2] or lead
-        lines = textwrap.wrap(f"{segment} {short}", width, max_lines=3, placeholder="…")
-        style: Any = {"ha": "center", "va": "center", "size": 11, "parse_math": False}
-        return self._ax.text(x[run].mean(), y[run[0]], "\n".join(lines), **style)
+        short = short if len(short) <= width else f"{short[: width - 1]}…"
+        label = f"{segment}{' ' if len(short) + 3 <= width else chr(10)}{short}"
+        style: Any = {"ha": "center", "va": "center", "size": 12.5, "parse_math": False}
+        return self._ax.text(x[run].mean(), y[run[0]], label, **style)
 
 
 def error_chart(timeline: Sequence[Revised], alarms: Sequence[int]) -> str:

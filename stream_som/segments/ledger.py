@@ -24,8 +24,7 @@ ACCOUNT = np.dtype(
         ("views", "i8"),
         ("switches", "i8"),  # visitors who came from another segment
         ("visitor_days", "i8"),
-        ("days", "i8"),
-        ("last_day", "i8"),
+        ("since", "i8"),  # the time of its first view
         ("conversions", "i8", MAX_GOALS),
         ("converted", "i8", MAX_GOALS),  # visitors, each for their first conversion
     ]
@@ -123,11 +122,11 @@ def _credit(account: Any, goals: int, first_time: int) -> None:
 
 
 @inlined
-def _count_reach(account: Any, record: Any, slot: int, day: int) -> None:
+def _count_reach(account: Any, record: Any, slot: int, time: int) -> None:
+    day = time // 86_400
     if day != record.day:
         record.day, record.held_today = day, 0
-    account.days += day > account.last_day
-    account.last_day = max(account.last_day, day)
+    account.since = account.since or time
     account.ever += 1 - (record.held_ever >> slot & 1)
     account.visitor_days += 1 - (record.held_today >> slot & 1)
     record.held_ever |= 1 << slot
@@ -175,7 +174,7 @@ def _assign(
         account.views += 1
         books.section_views[sections[view], slot] += 1.0
         books.hits[cell] += 1.0
-        _count_reach(account, record, slot, event.time // 86_400)
+        _count_reach(account, record, slot, widened(event.time))
         if event.arrives and sites.ends[event.row] > sites.starts[event.row]:
             start, end = sites.starts[event.row], sites.ends[event.row]
             key = digest(sites.data, start, end, segment)

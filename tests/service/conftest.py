@@ -30,6 +30,7 @@ def launch(tmp_path):
     yield start
     for service in started:
         service.kill()
+    for service in started[-4:]:
         print(*service.log.splitlines()[-12:], "", sep="\n")
 
 

@@ -16,10 +16,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from devtools.broker import free_port
 from stream_som import Segmenter, catalogue, checkpoint
+from stream_som.service.kafka.cluster import Cluster
 from stream_som.service.kafka.export import export
 from stream_som.service.kafka.messages import output, unpack_views
 from stream_som.service.kafka.topics import Topics
-from stream_som.service.kafka.cluster import Cluster
 from stream_som.settings import Kafka
 from tests.support import COMMAND, QUICK, eventually, set_options
 

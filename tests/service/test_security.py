@@ -109,7 +109,7 @@ def test_a_wrong_password(guarded, launch):
 def test_a_denied_output_topic_commits_nothing(guarded, launch, library):
     deployment, service = start(guarded, launch, withheld=[("-out", "WRITE")], library=library)
     assert re.search(f"denied access to the topic .*{deployment.output}[ ;]", service.failure(1))
-    assert deployment.state().lines.sum() == 0
+    assert not deployment.state().ordered  # only views that publish nothing were committed
 
 
 @pytest.mark.parametrize(

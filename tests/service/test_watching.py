@@ -69,7 +69,7 @@ def test_every_query_runs_with_two_instances_and_across_a_failover(deployment, n
             eventually(
                 lambda: int(ask(port, visitors)[0]["value"][1]) == len(deployment.state().visitors),
                 20,
-            )  # noqa: B023
+            )
             if len(services) == 2:
                 assert_grids_are_in_order(port, deployment.state(), tmp_path)
                 services.remove(owner)
@@ -89,7 +89,7 @@ def assert_grids_are_in_order(port, pipeline, folder):
     for file in (ROOT / "tests/deploy/grafana").glob("*.*"):
         shutil.copy(file, folder)
     subprocess.run(
-        "npm install --silent --no-audit --ignore-scripts --prefer-offline".split(),
+        ["npm", "install", "--silent", "--no-audit", "--ignore-scripts", "--prefer-offline"],
         cwd=folder,
         check=True,
     )

@@ -51,7 +51,8 @@ class _FirstCause(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         for argument in record.args or ():
             if isinstance(argument, Exception) and record.name.startswith("kafka.net"):
-                self.cause = self.cause or argument
+                refused = isinstance(argument, errors.SaslAuthenticationFailedError)
+                self.cause = argument if refused else self.cause or argument
 
 
 # The rest of that log repeats what is raised, and can hold the contents of messages.
