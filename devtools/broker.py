@@ -18,6 +18,7 @@ from kafka.errors import KafkaError
 
 _POM = Path(__file__).with_name("pom.xml")
 _CACHE = Path(__file__).parent.parent / ".cache"
+_PROTOCOLS = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL"
 _CLUSTER_ID = "c3RyZWFtLXNvbS1sb2NhbA"
 
 
@@ -67,7 +68,7 @@ class Broker:
             "listeners": f"{listeners},CONTROLLER://127.0.0.1:{controllers[node - 1]}",
             "advertised.listeners": listeners,
             "controller.listener.names": "CONTROLLER",
-            "listener.security.protocol.map": "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL",
+            "listener.security.protocol.map": _PROTOCOLS,
             "controller.quorum.voters": ",".join(
                 f"{n}@127.0.0.1:{p}" for n, p in enumerate(controllers, 1)
             ),

@@ -42,7 +42,8 @@ def line(
     referrer="-",
 ):
     stamp = datetime.fromtimestamp(START + at, UTC).strftime("%d/%b/%Y:%H:%M:%S +0000")
-    return f'{client} - {user} [{stamp}] "{method} {path} HTTP/1.1" {status} 512 "{referrer}" "{agent}"'
+    request = f"{method} {path} HTTP/1.1"
+    return f'{client} - {user} [{stamp}] "{request}" {status} 512 "{referrer}" "{agent}"'
 
 
 def site_frame(lines, **options):

@@ -45,7 +45,7 @@ class Remap(NamedTuple):
 
 
 class Sections(Stateful):
-    saved = ("tally", "entry_of", "trails", "total", "views", "carried", "quiet")
+    saved = ("tally", "entry_of", "trails", "total", "views", "carried", "before", "quiet")
 
     def __init__(self, settings: SectionSettings) -> None:
         self._settings = settings
@@ -56,6 +56,7 @@ class Sections(Stateful):
         self.views = np.zeros(settings.max)  # fading, like the tally
         self.total = 0.0  # their sum at the last revision
         self.carried = np.zeros(settings.max)  # each one's weight just after the last revision
+        self.before = np.zeros(settings.max)  # the part of that from before it was a section
         self.quiet = np.zeros(settings.max, np.int64)
 
     @property
@@ -85,7 +86,8 @@ class Sections(Stateful):
 
     def coverage(self) -> Array:
         """The part of the views that each section could have held, which it did hold."""
-        return np.asarray(np.minimum(self.views / np.maximum(self.carried, 1e-9), 1.0))
+        could = np.maximum(self.carried - self.before, 0.0)
+        return np.asarray(np.minimum((self.views + 1) / (could + 1), 1.0))
 
     @property
     def standing(self) -> Array:
@@ -120,11 +122,11 @@ class Sections(Stateful):
         entries["weight"] *= fade
         self.total *= fade
         self.carried = np.where(self.entry_of >= 0, entries["weight"][self.entry_of], 0.0)
-        if not (remap.births or len(remap.dead)):
-            self.views *= fade
-            return None
+        self.before *= fade
         self.views = remap.applied(self.views) * fade
-        return remap
+        for section, _, _ in remap.births:
+            self.before[section] = max(self.carried[section] - self.views[section], 0.0)
+        return remap if remap.births or len(remap.dead) else None
 
     def _worthy(self) -> list[int]:
         """Entries of the tally that deserve to be sections and are not yet, heaviest first."""

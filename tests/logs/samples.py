@@ -66,9 +66,8 @@ FORMATS = {
     ),
     "cloudfront": lambda v: (
         f"{v.at('%Y-%m-%d %H:%M:%S')} LAX1 392 {v.client} GET d1.cloudfront.net {v.path} 200 -"
-        f" {quote(v.agent, safe='/();:,')} q=1 - Hit SOX4xwn4XV6Q== example.com https 23 0.001 -".replace(
-            " ", "\t"
-        )
+        f" {quote(v.agent, safe='/();:,')}"
+        " q=1 - Hit SOX4xwn4XV6Q== example.com https 23 0.001 -".replace(" ", "\t")
     ),
     "elb": lambda v: (
         f"{v.iso} web {v.client}:2817 10.0.0.1:80 0.000073 0.001048 0.000057 200 200 0 29"
@@ -76,7 +75,8 @@ FORMATS = {
     ),
     "alb": lambda v: (
         f"h2 {v.iso} app/web/50dc6c49 {v.client}:2817 10.0.0.1:80 0.000 0.001 0.000 200 200 34 366"
-        f' "GET https://example.com:443{v.path}?q=1 HTTP/2.0" "{v.agent}" ECDHE-RSA-AES128-GCM-SHA256 TLSv1.2'
+        f' "GET https://example.com:443{v.path}?q=1 HTTP/2.0" "{v.agent}"'
+        f" ECDHE-RSA-AES128-GCM-SHA256 TLSv1.2"
         ' arn:aws:elasticloadbalancing:us-east-2:1:targetgroup/t/73e2 "Root=1-58337262" "-" "-" 0'
     ),
     "traefik json": lambda v: compact(

@@ -56,7 +56,8 @@ def test_an_envelope_is_never_itself_a_request(wrap):
     ("pasted", "text"),
     [
         (
-            "log_format timed '$time_iso8601|$remote_addr|'\n   '$request|$status|$http_user_agent';",
+            "log_format timed '$time_iso8601|$remote_addr|'\n"
+            "   '$request|$status|$http_user_agent';",
             f"2026-03-01T10:30:12+01:00|203.0.113.9|GET /news/a.html HTTP/2.0|200|{BROWSER}",
         ),
         (
@@ -72,7 +73,8 @@ def test_an_envelope_is_never_itself_a_request(wrap):
             f"[01/Mar/2026:09:30:12 +0000]\t203.0.113.9\tGET /news/a.html HTTP/1.1\t200\t{BROWSER}",
         ),
         (
-            """log_format j escape=json '{"t":"$msec","a":"$remote_addr","u":"$uri","b":"$http_user_agent"}';""",
+            "log_format j escape=json"
+            """ '{"t":"$msec","a":"$remote_addr","u":"$uri","b":"$http_user_agent"}';""",
             json.dumps({"t": str(START), "a": "203.0.113.9", "u": "/news/a.html", "b": BROWSER}),
         ),
     ],

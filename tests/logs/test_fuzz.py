@@ -14,7 +14,29 @@ SEEDS = [
     for write in FORMATS.values()
     for wrap in (str, *ENVELOPES.values())
 ]
-SPLINTERS = [b'"', b"\\", b"{", b"}", b"[", b"]", b" ", b":", b",", b"%", b"\\u", b"\\x", b"\xff", b"\0", b"\r", b"://", b"?", b"\\n", b"%0a", b"\x01", b"\x02"]  # fmt: skip
+SPLINTERS = [
+    b'"',
+    b"\\",
+    b"{",
+    b"}",
+    b"[",
+    b"]",
+    b" ",
+    b":",
+    b",",
+    b"%",
+    b"\\u",
+    b"\\x",
+    b"\xff",
+    b"\0",
+    b"\r",
+    b"://",
+    b"?",
+    b"\\n",
+    b"%0a",
+    b"\x01",
+    b"\x02",
+]
 EVERYTHING_ON = {
     "logs.format": HEADERS["iis"],
     "identity.cookie": "q",

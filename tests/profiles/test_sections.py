@@ -107,7 +107,8 @@ def test_a_users_own_sections(settings, paths, expected):
     "text",
     [
         '/p1,Bread\n/p2,"Bikes, old"\n',
-        "\ufeffOur pages\r\n\r\nurl;category\r\nhttps://example.com/p1/;Bread\r\n;\r\n/p2 ; Bikes, old\r\n",
+        "\ufeffOur pages\r\n\r\nurl;category\r\n"
+        "https://example.com/p1/;Bread\r\n;\r\n/p2 ; Bikes, old\r\n",
         "/p1\tBread\n/p2\tBikes, old",
     ],
 )

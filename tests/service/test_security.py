@@ -24,7 +24,8 @@ PASSWORD = "only-for-this-test"
 def guarded(new_broker, need, tmp_path_factory):
     """A broker, whose plain listener is for the tests, and the settings for its guarded one."""
     folder, port = tmp_path_factory.mktemp("tls"), free_port()
-    request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    request = "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test"
+    request += " -addext subjectAltName=IP:127.0.0.1"
     subprocess.run([need("openssl"), *request.split()], cwd=folder, check=True, capture_output=True)
     (folder / "both").write_text((folder / "key").read_text() + (folder / "cert").read_text())
     jaas = "listener.name.sasl_ssl.{}.sasl.jaas.config"
@@ -33,9 +34,10 @@ def guarded(new_broker, need, tmp_path_factory):
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": folder / "both",
         "sasl.enabled.mechanisms": "PLAIN,SCRAM-SHA-512",
-        jaas.format(
-            "plain"
-        ): f'org.apache.kafka.common.security.plain.PlainLoginModule required user_som="{PASSWORD}";',
+        jaas.format("plain"): (
+            "org.apache.kafka.common.security.plain.PlainLoginModule"
+            f' required user_som="{PASSWORD}";'
+        ),
         jaas.format(
             "scram-sha-512"
         ): "org.apache.kafka.common.security.scram.ScramLoginModule required;",

@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import time
+from functools import partial
 from urllib.parse import urlencode
 
 import yaml
@@ -63,13 +64,7 @@ def test_every_query_runs_with_two_instances_and_across_a_failover(deployment, n
             text = owner.get("/metrics")[1]
             subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
             deployment.settled()
-            for expression in queries:
-                eventually(lambda: ask(port, expression), 20)  # noqa: B023
-            visitors = "sum(max by (segment) (stream_som_segment_visitors))"
-            eventually(
-                lambda: int(ask(port, visitors)[0]["value"][1]) == len(deployment.state().visitors),
-                20,
-            )
+            assert_panels_have_data(port, queries, len(deployment.state().visitors))
             if len(services) == 2:
                 assert_grids_are_in_order(port, deployment.state(), tmp_path)
                 services.remove(owner)
@@ -83,6 +78,13 @@ def test_every_query_runs_with_two_instances_and_across_a_failover(deployment, n
             ask(port, expression)
         for name in set(re.findall(r"(?:stream_som|process)_\w+", " ".join(queries + alerts))):
             assert ask(port, name), name
+
+
+def assert_panels_have_data(port, queries, visitors):
+    for expression in queries:
+        eventually(partial(ask, port, expression), 20)
+    total = "sum(max by (segment) (stream_som_segment_visitors))"
+    eventually(lambda: [int(r["value"][1]) for r in ask(port, total)] == [visitors], 20)
 
 
 def assert_grids_are_in_order(port, pipeline, folder):

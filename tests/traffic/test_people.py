@@ -5,7 +5,7 @@ import pytest
 from stream_som import Segmenter, UserError
 from tests.support import line, skips
 
-IPHONE = "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605.1.15 (KHTML, like Gecko)"
+IPHONE = "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605.1.15"
 
 
 @pytest.mark.parametrize(
@@ -19,9 +19,7 @@ IPHONE = "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605
         ({"agent": f"{IPHONE} Mobile/15E148 Instagram 334.0.4.32.98 (iPhone14,5; iOS 17_5)"}, None),
         ({"agent": f"{IPHONE} Mobile/15E148 [FBAN/FBIOS;FBAV/466.0.0.34.107]"}, None),
         (
-            {
-                "agent": "Mozilla/5.0 (Linux; Android 11; CUBOT X50) Chrome/120.0.0.0 Mobile Safari/537.36"
-            },
+            {"agent": "Mozilla/5.0 (Linux; Android 11; CUBOT X50) Chrome/120.0.0.0"},
             None,
         ),
         ({"method": "POST"}, "method"),
@@ -36,9 +34,7 @@ IPHONE = "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605
         ({"agent": "python-requests/2.32"}, "bot"),
         ({"agent": "Mozilla/5.0 (compatible; GPTBot/1.2)"}, "bot"),
         (
-            {
-                "agent": "Mozilla/5.0 (X11; Linux x86_64) Chrome/120.0 Safari/537.36 Chrome-Lighthouse"
-            },
+            {"agent": "Mozilla/5.0 (X11) Chrome/120.0 Chrome-Lighthouse"},
             "bot",
         ),
     ],
