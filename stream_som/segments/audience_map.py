@@ -13,7 +13,6 @@ from stream_som.jit import kernel
 from stream_som.profiles.sections import Remap
 from stream_som.segments.registry import SLOTS
 from stream_som.settings import Map
-from stream_som.som.estimator import default_schedules
 from stream_som.som.grid import Grid
 from stream_som.som.lattice import Lattice
 from stream_som.som.samples import Rows
@@ -34,8 +33,7 @@ class AudienceMap(Stateful):
             settings.rows, settings.cols, settings.lattice == "hexagonal", settings.wrap
         )
         self._ordering = _ORDERING_SAMPLES_PER_CELL * self.lattice.cells
-        rate, radius = default_schedules(self.lattice, self._ordering)
-        rate, radius = self._falling(rate.start, radius.start, self._ordering)
+        rate, radius = self._falling(0.5, self.lattice.ordering_radius, self._ordering)
         self.grid = Grid(self.lattice, rate=rate, radius=radius, seed=settings.seed)
         self.grid.widen(sections + SLOTS)
         self.slot_of_cell = np.zeros(self.lattice.cells, np.int64)

@@ -18,9 +18,6 @@ from stream_som.som.lattice import Lattice
 from stream_som.som.samples import Rows, Table, check_sample
 from stream_som.som.schedules import Decay, Exponential, Linear, Scheduler
 
-RATE_FLOOR = 0.01
-RADIUS_FLOOR = 0.4
-
 _RANDOM_RANGES = {"uniform": (0.0, 1.0), "small": (-0.01, 0.01)}
 _CHOICES = {
     "lattice": ("rectangular", "hexagonal"),
@@ -29,12 +26,6 @@ _CHOICES = {
     "neighbourhood": NEIGHBOURHOODS,
     "start": ("samples", *_RANDOM_RANGES),
 }
-
-
-def default_schedules(lattice: Lattice, samples: int) -> tuple[Exponential, Exponential]:
-    """The rate and radius that order a map in about this many samples."""
-    radius = max(lattice.rows / 3, lattice.cols / 3, 1.0)
-    return Exponential(0.5, RATE_FLOOR, samples), Exponential(radius, RADIUS_FLOOR, samples)
 
 
 class SOM(base.Clusterer):
@@ -54,7 +45,9 @@ class SOM(base.Clusterer):
         `"euclidean"` for the nearest cell, or `"dot"` for the greatest dot product, with weights
         kept at unit length.
     neighbourhood
-        `"gaussian"`, `"square"`, `"circle"`, `"mexican_hat"` or `"winner"`.
+        `"gaussian"`, `"square"`, `"circle"`, `"mexican_hat"`, `"winner"`, or `"mending"`: a
+        Gaussian that, once its radius is under 1, also pulls one neighbour harder when the two
+        best cells do not touch. That keeps a tightly fitting map in order.
     cutoff
         Gaussian and Mexican hat neighbourhoods end this many radii from the winner, though
         never before its nearest neighbours. `math.inf` moves every cell.
@@ -63,9 +56,10 @@ class SOM(base.Clusterer):
         `"small"` from [-0.01, 0.01].
     rate
         A number, an `Exponential`, `Linear` or `Stepped` decay, or a River scheduler. By default
-        it falls from 0.5 to 0.01 over 100 samples a cell.
+        it falls from 0.5 to 0.01 over 150 samples a cell.
     radius
-        The same, in cells. By default it falls from a third of the longer side to 0.4.
+        The same, in cells. By default it falls from a third of the longer side to 0.35,
+        over 40 samples a cell.
     seed
         Seeds the start, and the order of samples in `fit`.
 
@@ -88,7 +82,7 @@ class SOM(base.Clusterer):
         lattice: str = "rectangular",
         wrap: bool = False,
         winner: str = "euclidean",
-        neighbourhood: str = "gaussian",
+        neighbourhood: str = "mending",
         cutoff: float = 3.0,
         start: str = "samples",
         rate: float | Scheduler | None = None,
@@ -108,7 +102,8 @@ class SOM(base.Clusterer):
         self.seed = seed
         self._check_arguments()
         sheet = Lattice(rows, cols, lattice == "hexagonal", wrap)
-        default_rate, default_radius = default_schedules(sheet, 100 * sheet.cells)
+        default_rate = Exponential(0.5, 0.01, 150 * sheet.cells)
+        default_radius = Exponential(sheet.ordering_radius, 0.35, 40 * sheet.cells)
         self._entropy = int(np.random.default_rng(seed).integers(1 << 62))
         self._grid = Grid(
             sheet,

@@ -14,7 +14,7 @@ from stream_som.state import Stateful
 MAX_WEIGHTS = 1 << 28
 
 MATCH = np.dtype([("cell", "i4"), ("runner_up", "i4"), ("distance", "f8")])
-"""While learning, only every 16th sample gets a runner-up. The others have -1."""
+"""While learning, only some samples get a runner-up, at least every 16th. The others have -1."""
 
 _NOTHING_GIVEN = np.empty((3, 0))
 

@@ -15,8 +15,8 @@ from stream_som.jit import helper, inlined, kernel
 from stream_som.som.lattice import MAX_CELLS
 from stream_som.som.schedules import GIVEN, decayed
 
-NEIGHBOURHOODS = ("gaussian", "square", "circle", "mexican_hat", "winner")
-GAUSSIAN, SQUARE, CIRCLE, MEXICAN_HAT, WINNER = range(5)
+NEIGHBOURHOODS = ("gaussian", "square", "circle", "mexican_hat", "winner", "mending")
+GAUSSIAN, SQUARE, CIRCLE, MEXICAN_HAT, WINNER, MENDING = range(6)
 
 # Rows of the `cells` array. The first three are state, and the rest is scratch space.
 SCALE, NORM, UNTRAINED, DOT, GAIN, MOVED = range(6)
@@ -39,6 +39,7 @@ RULES = np.dtype(
     ]
 )
 
+_MEND_EVERY, _MEND_PULL = 4, 3.0
 _SMALLEST_SCALE = 1e-30
 _NEGLIGIBLE = 1e-140  # flushed to zero before it decays into a slow denormal
 _CELL_BITS = MAX_CELLS - 1
@@ -139,13 +140,39 @@ def _influences(rules: Any, moves: Array, radius: float, influence: Array) -> in
     for k in range(len(moves)):
         if moves[k].ring > reach if kind == SQUARE else moves[k].squared > reach * reach:
             return k
-        if moves[k].squared != squared and kind in (GAUSSIAN, MEXICAN_HAT):
+        if moves[k].squared != squared and kind not in (SQUARE, CIRCLE):
             squared = moves[k].squared
             value = math.exp(-squared / (2.0 * radius * radius))
             if kind == MEXICAN_HAT:
                 value *= 1.0 - squared / (radius * radius)
         influence[k] = value
     return len(moves)
+
+
+@inlined
+def _reached(rules: Any, move: Any, from_row: Any, from_col: Any) -> int:
+    """The cell that a move leads to, or -1 off the edge."""
+    row, col = np.int64(from_row) + move.rows, np.int64(from_col) + move.cols
+    if rules.wrap:
+        row, col = row % rules.rows, col % rules.cols
+    return int(row * rules.cols + col) if 0 <= row < rules.rows and 0 <= col < rules.cols else -1
+
+
+@inlined
+def _mender(
+    cells: Array, rules: Any, moves: Array, row: Any, col: Any, runner_up: int, length: float
+) -> int:
+    """If the runner-up does not touch the winner, the neighbour best placed to replace it."""
+    best, least = -1, np.inf
+    for k in range(1, len(moves)):
+        if moves[k].squared > 2.0:
+            break
+        cell = _reached(rules, moves[k], row, col)
+        if cell == runner_up:
+            return -1
+        if cell >= 0 and moves[k].squared <= 1.0 and _squared_distance(cells, cell, length) < least:
+            best, least = cell, _squared_distance(cells, cell, length)
+    return best
 
 
 @inlined
@@ -192,13 +219,14 @@ def learn(
     `given` is empty, or has a column for each sample: rate, radius and importance.
     """
     rules = rule_table[0]
-    rows, cols, count = rules.rows, rules.cols, cells.shape[1]
+    cols, count = rules.cols, cells.shape[1]
     known_radius, followers = -1.0, 0
     for sample in range(len(starts) - 1):
         features = all_features[starts[sample] : starts[sample + 1]]
         values = all_values[starts[sample] : starts[sample + 1]]
         length = _dot_products(weights, cells[DOT], features, values)
-        winner = _match(cells, length, sample, matches, rules.steps % 16 == 0)
+        mending = rules.neighbourhood == MENDING and rules.steps % _MEND_EVERY == 0
+        winner = _match(cells, length, sample, matches, mending or rules.steps % 16 == 0)
         rules.longest = max(rules.longest, length)
         moved = 0
         if rules.steps < rules.seeds:
@@ -216,18 +244,14 @@ def learn(
                 rate *= given[2, sample]
             if radius != known_radius:
                 known_radius, followers = radius, _influences(rules, offsets[0], radius, influence)
-            winner_row, winner_col = divmod(np.uint32(winner), np.uint32(cols))
-            moves = offsets[winner_row & 1]
+            row, col = divmod(np.uint32(winner), np.uint32(cols))
+            moves, mender = offsets[row & 1], -1
+            if mending and radius < 1.0:
+                mender = _mender(cells, rules, moves, row, col, matches[sample].runner_up, length)
             for k in range(followers):
-                row, col = (
-                    np.int64(winner_row) + moves[k].rows,
-                    np.int64(winner_col) + moves[k].cols,
-                )
-                if rules.wrap:
-                    row, col = row % rows, col % cols
-                if 0 <= row < rows and 0 <= col < cols:
-                    cell = row * cols + col
-                    pull = rate * influence[k]
+                cell = _reached(rules, moves[k], row, col)
+                if cell >= 0:
+                    pull = min(_MEND_PULL * rate, 0.5) if cell == mender else rate * influence[k]
                     cells[GAIN, cell] = _shrink(weights, cells, rules, cell, pull, length)
                     cells[MOVED, moved] = cell
                     moved += 1

@@ -35,6 +35,11 @@ class Lattice:
         return int(self.rows) * int(self.cols)
 
     @property
+    def ordering_radius(self) -> float:
+        """A neighbourhood wide enough to untangle the whole sheet."""
+        return max(self.rows / 3, self.cols / 3, 1.0)
+
+    @property
     def row_height(self) -> float:
         return math.sqrt(0.75) if self.hexagonal else 1.0
 

@@ -22,6 +22,7 @@ def influence(kind, squared, ring, radius, cutoff):
     bell = np.exp(-squared / (2 * radius**2)) * (squared <= max(cutoff * radius, 1) ** 2)
     return {
         "gaussian": bell,
+        "mending": bell,
         "mexican_hat": bell * (1 - squared / radius**2),
         "square": ring <= radius,
         "circle": squared <= radius**2,
@@ -39,6 +40,10 @@ def train(som, weights, samples, rate, radius):
         pull = rate(t) * influence(
             som.neighbourhood, squared[winner], ring[winner], radius(t), som.cutoff
         )
+        if som.neighbourhood == "mending" and t % 4 == 0 and radius(t) < 1:
+            ranking = np.argsort(np.square(weights - x).sum(axis=1))[1:]
+            if ring[winner, ranking[0]] > 1:
+                pull[ranking[squared[winner, ranking] <= 1][0]] = min(3 * rate(t), 0.5)
         moved = weights + pull[:, None] * (x - weights)
         lengths, longest = np.linalg.norm(moved, axis=1), max(longest, np.linalg.norm(x))
         if dot:

@@ -11,7 +11,9 @@ from river import checks, datasets, metrics
 from river.optim.schedulers import InverseScaling
 from sklearn.datasets import load_iris
 
+from benchmarks import quality
 from stream_som import SOM, Linear, MinMaxScaler, RarityScaler, SOMClassifier, UnitScaler, UserError
+from tests.support import real_data
 
 NAMES = list("abcdef")
 
@@ -198,3 +200,10 @@ def test_the_map_loads_no_kafka_or_report_code():
     assert not {"kafka", "matplotlib", "polars", "stream_som.report", "stream_som.service"} & set(
         loaded
     )
+
+
+@pytest.mark.parametrize("log", ["msnbc-1999", "nasa-1995"])
+def test_quality_beside_minisom(log):
+    vectors = quality.visit_vectors(quality.replayed(real_data(f"logs/{log}.log.xz"))[0])
+    ours, peer = np.mean([quality.errors(*vectors, seed) for seed in range(2)], axis=0)
+    assert (ours / peer <= [1.10, 0.8]).all()

@@ -33,7 +33,7 @@ def test_lattices_winners_and_neighbourhoods(shape, neighbourhood):
     choices = itertools.product(("rectangular", "hexagonal"), (False, True), ("euclidean", "dot"))
     for lattice, wrap, winner in choices:
         if (lattice, wrap, shape) != ("hexagonal", True, (7, 1)):
-            rate, radius = Linear(0.5, 0.05, 200), Linear(2.6, 0.45, 200)
+            rate, radius = Linear(0.5, 0.05, 200), Linear(2.6, 0.45, 100)
             som = SOM(*shape, lattice, wrap, winner, neighbourhood, rate=rate, radius=radius)
             assert_agrees(som, rate.get, radius.get)
 
@@ -53,7 +53,9 @@ def test_schedules(schedule, formula):
 
 
 def test_a_rate_of_one_copies_the_sample():
-    assert_agrees(SOM(3, 3, rate=1.0, radius=0.8), lambda t: 1.0, lambda t: 0.8)
+    assert_agrees(
+        SOM(3, 3, neighbourhood="gaussian", rate=1.0, radius=0.8), lambda t: 1.0, lambda t: 0.8
+    )
 
 
 @pytest.mark.parametrize(
