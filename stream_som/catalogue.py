@@ -33,8 +33,24 @@ def summary(pipeline: Pipeline) -> dict[str, Any]:
         "first_view_segments": {names[s]: id_ for s, id_ in _first_views(pipeline, read).items()},
         "unassigned_conversions": dict(zip(pipeline.settings.goals, unassigned, strict=False)),
         "drift": [{**alarm, "time": rfc3339([alarm["time"]])[0]} for alarm in pipeline.alarms],
-        "warnings": [],
+        "warnings": _site_warnings(pipeline),
     }
+
+
+def _site_warnings(pipeline: Pipeline) -> list[str]:
+    """Signs that the site's URLs do not tell its topics."""
+    views, lines, found = pipeline.model.sections.views, pipeline.lines, []
+    if pipeline.learned >= pipeline.settings.map.warmup and views.max() > 0.8 * views.sum():
+        found.append(
+            "most page views fall in one section, so the segments say little; describe the site"
+            " with sections.rules or sections.categories, or lower sections.min_share"
+        )
+    if lines[Skip.REPEAT] > max(lines[Skip.NONE], 100):
+        found.append(
+            "most page requests repeat a path; if the query tells pages apart, set"
+            " sections.query_keys"
+        )
+    return found
 
 
 def thin_warnings(pipeline: Pipeline) -> list[str]:

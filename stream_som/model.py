@@ -8,7 +8,7 @@ from stream_som.profiles.normalizer import HIGH, PRESENT, Normalizer
 from stream_som.profiles.sections import OTHER, Remap, Sections
 from stream_som.profiles.visitors import HISTORY
 from stream_som.segments.audience_map import AudienceMap
-from stream_som.segments.registry import Registry
+from stream_som.segments.registry import GENERAL, Registry
 from stream_som.settings import Settings
 from stream_som.som.samples import Rows
 from stream_som.state import Stateful
@@ -21,7 +21,7 @@ class Model(Stateful):
     saved = ("sections", "interests", "normalizer", "registry", "map", "grouped_on", "regroup_in")
 
     def __init__(self, settings: Settings) -> None:
-        width = settings.sections.max
+        width, self._least = settings.sections.max, settings.segments.min_share / 3
         self.sections = Sections(settings.sections)
         self.interests = Interests(width, settings.profiles.fade)
         self.normalizer = Normalizer(settings.profiles.normalizer, width)
@@ -37,13 +37,12 @@ class Model(Stateful):
         sections, profiles, depths = self._profile(candidates, views, histories, learn=learn)
         importance = views["importance"].copy()
         vectors = self._vectors(self.normalizer(profiles, learn=learn, importance=importance))
-        grid = self.map.grid
-        return sections, depths, grid.learn(vectors, importance) if learn else grid.match(vectors)
+        return sections, depths, self.map.place(vectors, importance if learn else None)
 
     def locate(self, histories: Array) -> Array:
         """Where each history falls on the map."""
         profiles = self.interests.profiles(histories, self.registry.weights)
-        return self.map.grid.match(self._vectors(self.normalizer(profiles, learn=False)))
+        return self.map.place(self._vectors(self.normalizer(profiles, learn=False)))
 
     def found(self, candidates: Array, views: Array, visitors: int) -> tuple[Array, Array]:
         """Build the first model from the warm-up. Returns each view's section, and histories."""
@@ -79,11 +78,19 @@ class Model(Stateful):
             retired = self.registry.adopt(themes, self.sections)
             self.grouped_on = self.sections.views.copy()
             # A new section shows whose it is only after some views.
-            self.regroup_in = 1 if remap else _REGROUP_EVERY
+            self.regroup_in = 1 if remap or self._audience_waiting() else _REGROUP_EVERY
         if remap or not np.array_equal(old_slots, self.registry.slot_of_section):
             self.map.remap(remap, old_slots, self.registry.slot_of_section)
         self.map.relabel(self.registry.live)
         return remap, retired
+
+    def _audience_waiting(self) -> bool:
+        """Whether the sections that belong to no segment may soon deserve one."""
+        standing = self.sections.standing
+        loose = (self.registry.slot_of_section == GENERAL) & ~self.registry.hubs
+        return bool(
+            standing[loose & ~self.sections.navigation()].sum() > self._least * standing.sum()
+        )
 
     def _shifted(self) -> bool:
         now, then = self.sections.views, self.grouped_on

@@ -92,7 +92,7 @@ class Segmenter:
 
     def assignment(self, visitor: str) -> dict[str, Any] | None:
         """The assignment that a visitor holds now."""
-        return look_up(self.pipeline, visitor)
+        return look_up(self.pipeline, str(visitor))
 
     def summary(self) -> dict[str, Any]:
         """The counts, sections and segment catalogue, as in `summary.json`."""

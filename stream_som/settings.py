@@ -1,5 +1,6 @@
 """Every setting, with its default and its limits. `docs/settings.md` explains them."""
 
+import contextlib
 import difflib
 import re
 from collections.abc import Mapping
@@ -207,16 +208,11 @@ def _typed_in(value: Any, current: Any) -> Any:
     """Read a list or table that came as text, from a flag or a variable."""
     if not isinstance(value, str) or not isinstance(current, list | dict):
         return value
-    try:
-        return (
-            msgspec.toml.decode(f"value = {value}")["value"] if value[0] in "[{" else _list(value)
-        )
-    except (msgspec.DecodeError, IndexError):
-        return _list(value.strip("[]"))
-
-
-def _list(text: str) -> list[str]:
-    return [item.strip() for item in text.split(",") if item.strip()]
+    if value.startswith(("[", "{")):
+        with contextlib.suppress(msgspec.DecodeError):
+            return msgspec.toml.decode(f"value = {value}")["value"]
+        value = value.strip("[]")  # a shell has eaten the quotes
+    return [item.strip() for item in re.split(r",(?!\d*\})", value) if item.strip()]
 
 
 def _explain(message: str, flat: Mapping[str, Any]) -> str:

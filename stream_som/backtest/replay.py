@@ -28,7 +28,7 @@ class Replay:
         self._segmenter, self._pipeline = segmenter, segmenter.pipeline
         self._lines_before = self._pipeline.lines.copy()
         self._known_before = self._pipeline.ledger.known_views
-        self._checkup, self._paths = Checkup(segmenter.front), TopPaths()
+        self._checkup, self._paths = Checkup(segmenter.front), TopPaths(segmenter.front.proxies)
         self._scores = Scores(self._pipeline.settings.sections.max) if scored else None
 
     def run(self, blocks: Iterable[Block], notes: list[str], out: Path | None) -> dict[str, Any]:
@@ -80,7 +80,7 @@ class Replay:
         summary = catalogue.summary(pipeline) | catalogue.line_counts(lines)
         summary["lifetime"] = catalogue.line_counts(pipeline.lines)
         summary["top_paths"] = self._paths.result()
-        summary["warnings"] = [*notes, *self._checkup.warnings()]
+        summary["warnings"][:0] = [*notes, *self._checkup.warnings()]
         summary["warnings"] += catalogue.thin_warnings(self._segmenter.pipeline)
         if self._scores:
             labels = self._scores.result()

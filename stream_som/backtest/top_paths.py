@@ -6,10 +6,12 @@ import numpy as np
 
 from stream_som.arrays import Array
 from stream_som.jit import kernel
-from stream_som.logs.requests import CLIENT, USER, VISITOR, Skip
-from stream_som.text.column import Texts
+from stream_som.logs.requests import CLIENT, FORWARDED, USER, VISITOR, Skip
+from stream_som.text.column import Texts, to_text
+from stream_som.text.memo import Memo
 from stream_som.text.scan import digest, find, mix, widened
 from stream_som.text.tally import MIN_VISITORS, Tally, christen, count
+from stream_som.traffic.addresses import Networks
 from stream_som.traffic.front import Judged
 from stream_som.traffic.pages import TRAIL_MARK
 
@@ -20,12 +22,16 @@ _MARK = ord(TRAIL_MARK)
 class TopPaths:
     """Like a section, a path is shown only once five clients share it. An excluded one never is."""
 
-    def __init__(self) -> None:
+    def __init__(self, proxies: Networks) -> None:
+        self._proxies, self._behind_proxies = proxies, Memo([CLIENT, FORWARDED], self._resolve)
         self._tally = Tally(1 << 14)  # by path and reason
         self._clients = Tally(1 << 14)  # by path alone
 
     def observe(self, judged: Judged, skip: Array) -> None:
         text, spans, _ = judged.requests
+        forwarded = np.flatnonzero(judged.requests.lengths(FORWARDED))
+        resolved = np.zeros(len(skip), np.int64)
+        resolved[forwarded] = self._behind_proxies(text, spans, forwarded)[0]
         _count(
             self._tally.entries,
             self._tally.names,
@@ -34,7 +40,14 @@ class TopPaths:
             skip,
             text,
             spans,
+            resolved,
         )
+
+    def _resolve(self, keys: bytes) -> tuple[Array, bytes]:
+        lines = to_text(keys).split("\n")
+        clients = map(self._proxies.client, lines[0::2], lines[1::2])
+        texts = Texts.of("".join(f"{client}\n" for client in clients).encode())
+        return texts.hashes(), b"\n" * len(texts.starts)
 
     def result(self) -> dict[str, list[dict[str, Any]]]:
         tops = {
@@ -57,6 +70,7 @@ def _count(
     skip: Array,
     text: Array,
     spans: Array,
+    resolved: Array,
 ) -> None:
     for line in range(len(skip)):
         if Skip.BLANK.value <= skip[line] <= Skip.EXCLUDED.value:
@@ -71,6 +85,7 @@ def _count(
         field = USER if fields[USER, 1] > fields[USER, 0] else VISITOR
         field = field if fields[field, 1] > fields[field, 0] else CLIENT
         who = digest(text, fields[field, 0], fields[field, 1], 0)
+        who = resolved[line] if field == CLIENT and resolved[line] else who
         anyone, _ = count(clients, page, 0, 1.0, who)
         if anyone >= 0 and clients[anyone].visitors == MIN_VISITORS:
             entries[entry].visitors = MIN_VISITORS

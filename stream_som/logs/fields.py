@@ -31,6 +31,7 @@ from stream_som.text.scan import (
     COLON,
     COMMA,
     DASH,
+    DOT,
     QUOTE,
     SLASH,
     SPACE,
@@ -130,6 +131,16 @@ def _drop_port(text: Array, fields: Array) -> None:
             fields[CLIENT, 1] = colon
 
 
+@inlined
+def _drop_unless_addresses(text: Array, fields: Array) -> None:
+    """The field after the agent may be a request's id, which would make each line a new client."""
+    marks = 0
+    for at in range(fields[FORWARDED, 0], fields[FORWARDED, 1]):
+        marks += 2 * (text[at] == DOT) + 3 * (text[at] == COLON)
+    if marks < 6:
+        fields[FORWARDED, 1] = fields[FORWARDED, 0]
+
+
 @helper
 def _find_cookie(text: Array, fields: Array, name: Array) -> None:
     start, end = fields[COOKIES, 0], fields[COOKIES, 1]
@@ -195,6 +206,7 @@ def settle(text: Array, fields: Array, facts: Any, cookie: Array, escaped: bool,
     if not _filled(fields, AGENT) and rest > 2 and (text[rest - 2], text[rest - 1]) == _MS:
         _set(fields, AGENT, ABSENT, ABSENT)
     _drop_port(text, fields)
+    _drop_unless_addresses(text, fields)
     site, stop = _authority(text, fields[REFERRER, 0], fields[REFERRER, 1])
     _set(fields, SITE, site, stop)
     if not (_split_request(text, fields) or _filled(fields, PATH)):

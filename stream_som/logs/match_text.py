@@ -142,13 +142,11 @@ def match_template(
                 stop = _word_end(text, stop + 1, end, following)
             stop = stop if start < stop <= end else _NO
         elif kind == Kind.WORD.value:
-            stop = _word_end(text, start, end, following)
-            stop = (
-                _NO
-                if quoted
-                or (stop > start and text[stop - 1] in (COMMA, COLON) and step.field != PATH)
-                else stop
-            )
+            joined = after.field == PATH and after.start == after.end  # as in $host$request_uri
+            stop = _word_end(text, start, end, SLASH if joined else following)
+            # These belong to a list of addresses, or to a syslog tag.
+            if quoted or (stop > start and text[stop - 1] in (COMMA, COLON) and step.field != PATH):
+                stop = _NO
         elif kind == Kind.TEXT.value:
             stop = end if after.kind == Kind.END.value and following == SPACE else start
             while stop < end and not _fits(text, stop, end, literals, after):

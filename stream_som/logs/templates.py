@@ -132,7 +132,10 @@ def pasted_text(pasted: str) -> str:
     )
     if whole:
         joined = re.sub(r"\\\r?\n\s*", "", pasted)
-        pasted = "".join(single or double for single, double in _QUOTED.findall(joined))
+        parts = [
+            single or double for single, double in re.findall(f"#.*|{_QUOTED.pattern}", joined)
+        ]
+        pasted = "".join(parts[-1:] if pasted.startswith("CustomLog") else parts)  # not its path
     return re.sub(r"""\\(["'\\t])""", lambda found: found[1].replace("t", "\t"), pasted)
 
 

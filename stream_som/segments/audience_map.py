@@ -21,11 +21,12 @@ from stream_som.state import Stateful
 
 _ORDERING_SAMPLES_PER_CELL = 200
 _BOOST_SAMPLES_PER_CELL = 40
+_HARDLY = 0.5  # of the weight of the visitor's main theme
 _THEME_PART = 0.5  # of a vector's squared length
 
 
 class AudienceMap(Stateful):
-    saved = ("grid", "slot_of_cell")
+    saved = ("grid", "slot_of_cell", "home_of_slot")
 
     def __init__(self, settings: Map, sections: int) -> None:
         self._settings, self._sections = settings, sections
@@ -37,6 +38,7 @@ class AudienceMap(Stateful):
         self.grid = Grid(self.lattice, rate=rate, radius=radius, seed=settings.seed)
         self.grid.widen(sections + SLOTS)
         self.slot_of_cell = np.zeros(self.lattice.cells, np.int64)
+        self.home_of_slot = np.full(SLOTS, -1)  # each segment's most typical cell
 
     def _falling(self, rate: float, radius: float, samples: int) -> tuple[Exponential, Exponential]:
         rate_floor, radius_floor = self._settings.rate_floor, self._settings.radius_floor
@@ -56,6 +58,13 @@ class AudienceMap(Stateful):
         rows = Rows(np.zeros_like(profiles.starts), np.empty(size, np.uint32), np.empty(size))
         _add_themes(*profiles, slot_of_section, np.zeros(SLOTS), *rows)
         return rows
+
+    def place(self, vectors: Rows, importance: Array | None = None) -> Array:
+        """Where each vector falls. With an `importance` for each, the map learns them too."""
+        grid = self.grid
+        matches = grid.match(vectors) if importance is None else grid.learn(vectors, importance)
+        _send_home(*vectors, self._sections, self.slot_of_cell, self.home_of_slot, matches)
+        return matches
 
     def order(self, vectors: Rows, importance: Array) -> None:
         """The ordering phase: the warm-up's vectors, drawn again and again in random order."""
@@ -94,12 +103,47 @@ class AudienceMap(Stateful):
         themes = self.grid.weights(self._sections + SLOTS, self._sections).T
         themes[self.slot_of_cell, np.arange(self.lattice.cells)] *= 1.05
         self.slot_of_cell = live[themes[live].argmax(axis=0)]
+        self.home_of_slot[:] = -1
+        for slot in live:  # one that has won no cell takes the most doubtful of the spare ones
+            own = self.slot_of_cell == slot
+            spare = np.bincount(self.slot_of_cell)[self.slot_of_cell] > 1
+            spare[self.home_of_slot[self.home_of_slot >= 0]] = False
+            fit = themes[slot] if own.any() else themes[slot] - themes[live].max(axis=0)
+            if len(cells := np.flatnonzero(own if own.any() else spare)):
+                self.home_of_slot[slot] = home = cells[fit[cells].argmax()]
+                self.slot_of_cell[home] = slot
 
 
 def _sum_by(slots: Array, rows: Array) -> Array:
     sums = np.zeros((SLOTS, rows.shape[1]))
     np.add.at(sums, slots, rows)
     return sums
+
+
+@kernel
+def _send_home(
+    starts: Array,
+    features: Array,
+    values: Array,
+    sections: int,
+    slot_of_cell: Array,
+    home_of_slot: Array,
+    matches: Array,
+) -> None:
+    """Keep visitors out of a segment that they hardly read.
+
+    The nearest cell can be in one when the map has no place for their interest yet.
+    """
+    for sample in range(len(matches)):
+        slot, read, most, favourite = slot_of_cell[matches[sample].cell], 0.0, 0.0, 0
+        for k in range(starts[sample + 1] - 1, starts[sample] - 1, -1):
+            if features[k] < sections:
+                break
+            read = values[k] if features[k] == sections + slot else read
+            if values[k] >= most:
+                most, favourite = values[k], features[k] - sections
+        if read < _HARDLY * most and home_of_slot[favourite] >= 0:
+            matches[sample].cell, matches[sample].runner_up = home_of_slot[favourite], -1
 
 
 @kernel

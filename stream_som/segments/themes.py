@@ -27,7 +27,7 @@ def regroup(pairs: Array, views: Array, themes: Array, most: int, min_share: flo
     """New themes for sections, given symmetric counts of how often two share a visitor."""
     if not len(themes):
         return themes
-    least = max(min_share * views.sum(), _MIN_VIEWS)
+    least, newcomers = max(min_share * views.sum(), _MIN_VIEWS), themes == NO_THEME
     themes = _settled(pairs, views, _renumbered(themes))
     for _ in range(2 * most):
         sizes, blocks = np.bincount(themes, views), _blocks(pairs, themes)
@@ -54,7 +54,16 @@ def regroup(pairs: Array, views: Array, themes: Array, most: int, min_share: flo
     while themes.max() >= most:
         losses = _merge_losses(_by_theme(pairs, themes))
         themes = _merged(themes, *np.unravel_index(np.argmin(losses), losses.shape))
-    return themes
+    return np.where(newcomers & _strangers(pairs, views, themes), NO_THEME, themes)
+
+
+def _strangers(pairs: Array, views: Array, themes: Array) -> Array:
+    """Minor sections whose readers favour their theme no more than anyone does."""
+    others = pairs - np.diag(np.diag(pairs))
+    mass, every = pairs.sum(axis=1), np.arange(len(themes))
+    shared = _by_theme(others, themes)[themes, every]
+    by_chance = mass * (_by_theme(mass, themes)[themes] - mass) / (mass.sum() + 1e-9)
+    return np.asarray((shared < by_chance) & (views < 0.3 * _by_theme(views, themes)[themes]))
 
 
 def focus(pairs: Array, themes: Array) -> Array:

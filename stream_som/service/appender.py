@@ -21,7 +21,11 @@ class Appender:
         self._number, self.length = (place["number"], place["length"]) if place else (1, size)
         while self._rotated.exists():  # rotated just after the snapshot, or by an earlier service
             self._number, self.length = self._number + 1, 0 if place else size
-        if size < self.length:
+        self._open()
+
+    def _open(self) -> None:
+        self._path.touch()
+        if (size := self._path.stat().st_size) < self.length:
             note("output_shortened", f"{self._path} was cut or moved; appending", logging.WARNING)
             self.length = size
         self._file = self._path.open("r+b")
@@ -36,6 +40,9 @@ class Appender:
         return os.fstat(self._file.fileno()).st_size <= self.length
 
     def write(self, data: bytes) -> None:
+        if not self._path.exists() or self._path.stat().st_size < self.length:
+            self._file.close()
+            self._open()
         there = self._file.read(len(data))
         if not data.startswith(there):  # other settings gave other lines; keep those that agree
             differ = (at for at, byte in enumerate(there) if byte != data[at])

@@ -36,7 +36,8 @@ class Follower:
             raise UserError(
                 f"{self._snapshot} is from a replay; give it to --from, with a new --state"
             )
-        if not state and not path.exists():
+        self._name = path.name
+        if not path.exists() and state.get("name") != path.name:  # else it is being rotated
             raise UserError(f"{path}: no such file")
         stored = checkpoint.restore(state, start.fingerprint) if state else None
         self._pipeline = start.resumed(stored) if stored else start.new_pipeline()
@@ -86,7 +87,7 @@ class Follower:
         self._warnings.review()
 
     def _save(self) -> None:
-        places = {"input": self._tail.place, "output": self._output.secure()}
+        places = {"input": self._tail.place, "output": self._output.secure(), "name": self._name}
         snapshot.save(
             self._snapshot, checkpoint.capture(self._pipeline, self._start.fingerprint, **places)
         )

@@ -1,22 +1,24 @@
 """Follows a log file through rotations, knowing each file by its first bytes and not its name."""
 
 import hashlib
+import math
 import os
 import re
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
 from xopen import xopen
 
+from stream_som.errors import RunError
 from stream_som.logs.files import BLOCK_BYTES
 from stream_som.logs.lines import LineCutter
 from stream_som.logs.parser import Block
 
 _HEAD_BYTES = 4096
-_GRACE_SECONDS = 1.0  # for a server's last writes to a file that has just been renamed
+_GRACE_SECONDS = 5.0  # for a server's last writes to a file that has just been renamed
 _PACKED = (".gz", ".bz2", ".xz", ".zst")
 
 
@@ -28,26 +30,32 @@ def _open(path: Path) -> IO[bytes]:
     return xopen(path, "rb", threads=0) if path.suffix in _PACKED else path.open("rb")
 
 
-def _head(path: Path, size: int) -> bytes:
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        with _open(path) as file:
-            return file.read(size)
-    except FileNotFoundError:  # rotated again just now
-        return b""
+        yield
+    except Exception as error:  # the codecs share no base class for their errors
+        raise RunError(f"cannot read {path}: {error}; mend or remove that file") from None
+
+
+def _head(path: Path) -> bytes:
+    with _reading(path), suppress(FileNotFoundError), _open(path) as file:
+        return file.read(_HEAD_BYTES)
+    return b""  # it was rotated again just now
 
 
 class Tail:
     def __init__(
         self, path: Path, place: dict[str, Any] | None, on_gap: Callable[[], None]
     ) -> None:
-        self._path, self._on_gap = path, on_gap
+        self._path, self._name, self._on_gap = path, path, on_gap
         start = {"head": "", "head_bytes": 0, "offset": 0, "header": "", "since": time.time()}
         self._place: dict[str, Any] = dict(place or start)
         self._cutter = LineCutter()
         self._opened = ExitStack()
         self._file: IO[bytes] | None = None
         self._plain = True
-        self._last_read = 0.0
+        self._leave_at = math.inf
 
     @property
     def place(self) -> dict[str, Any]:
@@ -66,7 +74,8 @@ class Tail:
         if not self._file and not self._find_own():
             return [] if self._advance() else None
         assert self._file
-        data = self._file.read(BLOCK_BYTES)
+        with _reading(self._name):
+            data = self._file.read(BLOCK_BYTES)
         if self._plain:
             head = os.pread(self._file.fileno(), _HEAD_BYTES, 0)
             if not self._is_own(head):  # copied and truncated; the rest is in the copy
@@ -74,15 +83,13 @@ class Tail:
                 return []
             self._place.update(head=_digest(head), head_bytes=len(head))
         if data:
-            held, self._last_read = self._cutter.held, time.monotonic()
+            held, self._leave_at = self._cutter.held, math.inf
             blocks = list(self._cutter.feed(data))
             self._place["offset"] += held + len(data) - self._cutter.held
             self._place.update(header=self._cutter.header, since=time.time())
             return blocks
         cutter = self._cutter
-        if time.monotonic() > self._last_read + _GRACE_SECONDS * self._plain and self._advance():
-            return list(cutter.finish())
-        return None
+        return list(cutter.finish()) if self._advance() else None
 
     def _is_own(self, head: bytes) -> bool:
         return bool(_digest(head[: self._place["head_bytes"]]) == self._place["head"])
@@ -90,22 +97,30 @@ class Tail:
     def _family(self) -> list[Path]:
         """The live file, then its rotated forms, newest first."""
         name, stem, suffix = map(re.escape, (self._path.name, self._path.stem, self._path.suffix))
-        rotated = re.compile(
-            rf"(?:{name}[._-](\d[\w.:-]*?)|{stem}[._-](\d[\w.:-]*?){suffix})(\.[a-z]\w+)?"
+        packed = "|".join(map(re.escape, ("", *_PACKED)))
+        date = r"(?P<mark>\d{4}-?\d\d-?\d\d[\dT._:-]*?)"
+        schemes = (
+            rf"{name}\.(?P<mark>\d{{1,4}})",
+            f"{name}[._-]{date}",
+            f"{stem}[._-]{date}{suffix}",
         )
-        marks: dict[str, Path] = {}
-        for file in sorted(self._path.parent.iterdir()):  # a plain file beats its unfinished .gz
-            if (found := rotated.fullmatch(file.name)) and found[3] in (None, *_PACKED):
-                marks.setdefault(found[1] or found[2], file)
-        counted = sorted((m for m in marks if m.isdigit() and len(m) <= 4), key=int)
-        dated = sorted(marks.keys() - counted, reverse=True)
-        return [self._path, *(marks[mark] for mark in counted + dated)]
+        files, groups = sorted(self._path.parent.iterdir(), reverse=True), []
+        for scheme in schemes:
+            found = ((re.fullmatch(f"{scheme}({packed})", file.name), file) for file in files)
+            # A plain file comes after its unfinished .gz, and so replaces it.
+            if marks := {match["mark"]: file for match, file in found if match}:
+                counted = scheme == schemes[0]
+                order = sorted(marks, key=int) if counted else sorted(marks, reverse=True)
+                groups.append([marks[mark] for mark in order])
+        if len(groups) > 1:  # the site has changed its scheme
+            groups.sort(key=lambda group: -group[0].stat().st_mtime)
+        return [self._path, *(file for group in groups for file in group)]
 
     def _split_family(self) -> tuple[list[Path], Path | None]:
         """The files after the one being read, oldest first, and that one if it still exists."""
         newer: list[Path] = []
         for file in self._family():
-            head = _head(file, _HEAD_BYTES)
+            head = _head(file)
             if self._is_own(head):
                 return newer, file
             if head:
@@ -122,11 +137,16 @@ class Tail:
     def _advance(self) -> bool:
         """Go on to the next file, if it has been started."""
         newer = self._split_family()[0]
-        if not newer:
+        self._leave_at = (
+            min(self._leave_at, time.monotonic() + _GRACE_SECONDS) if newer else math.inf
+        )
+        just_renamed = self._file and self._plain and len(newer) == 1
+        if not newer or (just_renamed and time.monotonic() < self._leave_at):
             return False
+        self._leave_at = math.inf
         if self._place["head"] and not self._file:
             self._on_gap()
-        head = _head(newer[0], _HEAD_BYTES)
+        head = _head(newer[0])
         self._place.update(head=_digest(head), head_bytes=len(head), offset=0, header="")
         self._use(newer[0])
         return True
@@ -137,7 +157,9 @@ class Tail:
             self._opened.enter_context(_open(path)),
             path.suffix not in _PACKED,
         )
-        self._file.seek(self._place["offset"])
+        self._name = path
+        with _reading(path):
+            self._file.seek(self._place["offset"])
         self._cutter = LineCutter(self._place["header"])
 
     def _close(self) -> None:

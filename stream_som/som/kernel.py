@@ -40,6 +40,7 @@ RULES = np.dtype(
 )
 
 _MEND_EVERY, _MEND_PULL = 4, 3.0
+_ROUNDING = 1e-13  # cells this close to a sample are tied, so that noise cannot pick among them
 _SMALLEST_SCALE = 1e-30
 _NEGLIGIBLE = 1e-140  # flushed to zero before it decays into a slow denormal
 _CELL_BITS = MAX_CELLS - 1
@@ -79,7 +80,8 @@ def _nearest(cells: Array, length: float, other_than: int) -> int:
     # plain minimum, which vectorizes, and a tie goes to the first cell.
     best = worst = np.int64(0x7FF0000000000000)
     for cell in range(cells.shape[1]):
-        bits = np.float64(_squared_distance(cells, cell, length)).view(np.int64)
+        distance = max(_squared_distance(cells, cell, length), _ROUNDING * length)
+        bits = np.float64(distance).view(np.int64)
         best = min(best, worst if cell == other_than else bits & ~_CELL_BITS | cell)
     return int(best & _CELL_BITS)
 

@@ -62,30 +62,34 @@ class PageRules:
 
     def __call__(self, keys: bytes) -> tuple[Array, bytes]:
         lines, width = split_lines(keys), len(self.fields)
-        hosts, paths = clean_hosts(lines.gather_every(width)), clean_paths(lines[1::width])
+        written = lines[1::width]
+        hosts, paths = clean_hosts(lines.gather_every(width)), clean_paths(written)
         lowered = paths.str.to_lowercase()
 
         def matching(regex: str) -> Array:
             return lowered.str.contains(regex).to_numpy()
 
-        extension = lowered.str.extract(_EXTENSION)
-        asset = ~extension.is_in(self._extensions).fill_null(True).to_numpy()
+        places = paths
+        for prefix in self._prefixes:
+            places = places.str.replace(prefix, "/")
+        excluded = matching(self._excluded) | places.str.contains(self._excluded).to_numpy()
+        page = lowered.str.extract(_EXTENSION).is_in(self._extensions).fill_null(True)
+        asset = ~(page | written.str.ends_with("/")).to_numpy()  # a folder's name may hold a dot
         codes = np.select(
-            [matching(self._excluded), asset, matching(self._machine)],
+            [excluded, asset, matching(self._machine)],
             [Skip.EXCLUDED, Skip.ASSET, Skip.MACHINE_PATH],
         )
         codes |= matching(_PROBES) * PROBE_BIT
         for bit, goal in enumerate(self._goals, GOALS_SHIFT):
             codes |= matching(goal).astype(np.int64) << bit
         queries = lines[2::width] if self._query_keys else None
-        return codes, join_lines(self._texts(hosts, paths, queries))
+        return codes, join_lines(self._texts(hosts, paths, places, queries))
 
-    def _texts(self, hosts: pl.Series, paths: pl.Series, queries: pl.Series | None) -> pl.Series:
+    def _texts(
+        self, hosts: pl.Series, paths: pl.Series, places: pl.Series, queries: pl.Series | None
+    ) -> pl.Series:
         if not (self._query_keys or self._prefixes or self._rules or self._categories):
             return hosts + paths
-        places = paths
-        for prefix in self._prefixes:
-            places = places.str.replace(prefix, "/")
         if queries is not None:
             kept = pl.Series([self._kept(query) for query in queries], dtype=pl.String)
             paths = paths + kept

@@ -227,3 +227,12 @@ def test_help_and_version_load_nothing_heavy():
     done = run("serve", "--help", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
     assert "click" in done.stderr
     assert not any(name in done.stderr for name in ("polars", "numba", "numpy"))
+
+
+@pytest.mark.parametrize(("client", "shown"), [("203.0.113.9", False), ("203.0.113.{}", True)])
+def test_top_paths_count_the_clients_behind_proxies(tmp_path, client, shown):
+    lines = [
+        f'{line("/reset/t0ken", client=f"172.70.1.{n}")} "{client.format(n)}"' for n in range(9)
+    ]
+    run("replay", write_log(tmp_path / "a.log", lines), "--no-report", "--out", tmp_path)
+    assert ("t0ken" in (tmp_path / "summary.json").read_text()) == shown

@@ -61,6 +61,15 @@ def test_an_envelope_is_never_itself_a_request(wrap):
             f"2026-03-01T10:30:12+01:00|203.0.113.9|GET /news/a.html HTTP/2.0|200|{BROWSER}",
         ),
         (
+            'log_format a "$msec $remote_addr "  # it\'s the client\n'
+            " '$scheme://$host$request_uri $http_user_agent';",
+            f"{START} 203.0.113.9 https://example.com/news/a.html?x {BROWSER}",
+        ),
+        (
+            'CustomLog "/var/log/a.log" "%{sec}t %a %U %{User-Agent}i"',
+            f"{START} 203.0.113.9 /news/a.html {BROWSER}",
+        ),
+        (
             '$msec "$http_user_agent" $remote_addr $request_method $uri$is_args$args $status',
             f'{START}.123 "{BROWSER}" 203.0.113.9 GET /news/a.html?x=1 200',
         ),

@@ -152,3 +152,20 @@ def test_a_conversion_goes_to_the_segment_held_before_it():
         s["name"]: n for s in summary["segments"] if (n := s["goals"]["sale"]["conversions"])
     } == {"/arts": 1}
     assert summary["unassigned_conversions"] == {"sale": 1}
+
+
+def test_no_one_is_put_in_a_segment_that_they_never_read():
+    segmenter = Segmenter()
+    segmenter.process(readers(0, 20_000, lambda chance, _: [chance.choice(TOPICS)]))
+    later = readers(20_000, 20_000, lambda _, visitor: [(*TOPICS * 3, "kites")[visitor % 19]])
+    names = {
+        r["segment_name"] for r in segmenter.process(later) if int(r["visitor"][1:]) % 19 == 18
+    }
+    assert names == {"general", "/kites"}
+
+
+def test_a_site_with_one_section_is_quiet_and_is_told_so():
+    segmenter = Segmenter()
+    rows = segmenter.process(readers(0, 8000, lambda *_: ["item"]))
+    assert len(rows) == 1000
+    assert "sections.categories" in segmenter.summary()["warnings"][0]

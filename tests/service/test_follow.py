@@ -10,6 +10,7 @@ import pytest
 
 from devtools.broker import free_port
 from stream_som import Segmenter
+from stream_som.errors import RunError
 from stream_som.service import tail
 from stream_som.service.appender import Appender
 from stream_som.service.tail import Tail
@@ -158,3 +159,41 @@ def test_look_ups(tmp_path, launch):
         401,
         200,
     ]
+
+
+def drained(reader):
+    return b"".join(block.data for blocks in iter(reader.read, None) for block in blocks)
+
+
+def test_late_writes_to_a_renamed_file_are_read_and_neighbours_are_not(tmp_path, monkeypatch):
+    monkeypatch.setattr(tail, "_GRACE_SECONDS", 1)
+    log, reader = Log(tmp_path), Tail(tmp_path / "access.log", None, pytest.fail)
+    for neighbour in ("access-8080.log", "access_2.log", "access.log.bak"):
+        (tmp_path / neighbour).write_text(f"{neighbour}\n")
+    log.write(b"first\n")
+    assert drained(reader) == b"first\n"
+    time.sleep(1.1)
+    with log.path.open("ab", buffering=0) as old:
+        log.rotate("dated")
+        log.write(b"new\n")
+        got = drained(reader)
+        old.write(b"late\n")
+    assert got + drained(reader) + eventually(lambda: drained(reader), 5) == b"late\nnew\n"
+
+
+def test_a_damaged_rotated_file_is_named(tmp_path):
+    log, reader = Log(tmp_path), Tail(tmp_path / "access.log", None, pytest.fail)
+    log.write(as_bytes(site_lines(300)))
+    drained(reader)
+    (tmp_path / "access.log.1.gz").write_bytes(gzip.compress(log.path.read_bytes())[:-200])
+    log.path.write_text("new\n")
+    with pytest.raises(RunError, match=r"access\.log\.1\.gz"):
+        drained(reader)
+
+
+def test_a_deleted_output_file_is_made_again(tmp_path):
+    output = Appender(tmp_path, None)
+    output.write(b"a\n")
+    (tmp_path / "assignments.jsonl").unlink()
+    output.write(b"b\n")
+    assert (tmp_path / "assignments.jsonl").read_bytes() == b"b\n"

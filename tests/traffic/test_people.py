@@ -14,6 +14,7 @@ IPHONE = "Mozilla/5.0 (iPhone; CPU iPhone OS 17_5 like Mac OS X) AppleWebKit/605
         ({"status": 304}, None),
         ({"path": "/cgi-bin/view.pl?x=1.png"}, None),
         ({"path": "/release-1.2"}, None),
+        ({"path": "/reviews/amazon.com/"}, None),
         ({"path": "/docs/api/intro"}, None),
         ({"path": "/missions/images/images.html"}, None),
         ({"agent": f"{IPHONE} Mobile/15E148 Instagram 334.0.4.32.98 (iPhone14,5; iOS 17_5)"}, None),
@@ -72,6 +73,11 @@ def test_no_spelling_gets_past_an_exclusion():
     ]
     lines = [line(path) for path in [*paths, "/clinical-trials"]]
     assert skips(lines, {"pages.exclude": ["/clinic"]}) == ["excluded"] * len(paths) + [None]
+
+
+def test_an_exclusion_holds_behind_an_ignored_prefix():
+    settings = {"pages.exclude": "/clinic,^/a{1,3}$", "sections.ignore_prefixes": "/en"}
+    assert skips([line("/en/clinic/hiv"), line("/aa")], settings) == ["excluded"] * 2
 
 
 def test_a_bad_pattern_names_its_setting():
