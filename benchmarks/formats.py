@@ -21,8 +21,9 @@ def reader(write: Callable[[Visit], str], header: str = "") -> tuple[int, Callab
         Block(as_bytes(lines[at : at + 10_000]), header) for at in range(0, len(lines), 10_000)
     ]
 
+    front = Segmenter().front  # kept, so that warm caches leave the format's own cost to see
+
     def read() -> None:
-        front = Segmenter().front
         assert sum(len(part.rows) for block in blocks for part in front.read(block)) == len(lines)
 
     return sum(len(block.data) for block in blocks), read

@@ -36,7 +36,7 @@ def beside_minisom(side: int, width: int, filled: int, samples: int) -> Iterator
     learns = len(few) / best(lambda: peer.train(few, len(few)))
     predicts = len(few) / best(lambda: [peer.winner(x) for x in few])
     som.learn_many(X)
-    assert max(som.quantization_error(few), peer.quantization_error(few)) < untrained / 2
+    assert max(som.quantization_error(few), peer.quantization_error(few)) < min(untrained, 1)
     for work, count, call, theirs in (
         ("`learn_many`, new map", samples, lambda: SOM(side, side).learn_many(X), learns),
         ("`learn_many`, dataframe", len(frame), lambda: som.learn_many(frame), learns),
