@@ -1,10 +1,10 @@
 """What the benchmarks share."""
 
-import os
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,16 +23,14 @@ class Run(NamedTuple):
 
 def timed(*command: object, repeats: int = 1) -> Run:
     """The quickest of some runs of a whole process."""
-    runs = []
+    runs, peak = [], SCRATCH / "peak"
+    # A child of this process would inherit its peak memory, so GNU time goes between.
+    measured = list(map(str, ["time", "--format=%M", "--output", peak, *command]))
     for _ in range(repeats):
         with (SCRATCH / "output").open("wb") as output:
-            started = time.perf_counter()
-            process = subprocess.Popen(list(map(str, command)), stdout=output)
-            _, status, usage = os.wait4(process.pid, 0)
-        seconds, process.returncode = time.perf_counter() - started, status
-        assert status == 0, command
+            seconds = best(partial(subprocess.run, measured, stdout=output, check=True), 1)
         with (SCRATCH / "output").open(errors="replace") as output:
-            runs.append(Run(seconds, usage.ru_maxrss / 1024, output.read(1 << 20)))
+            runs.append(Run(seconds, int(peak.read_text()) * 1024 / 1e6, output.read(1 << 20)))
     return min(runs)
 
 

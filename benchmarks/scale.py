@@ -62,7 +62,7 @@ def run() -> Iterator[Row]:
     out = SCRATCH / "many"
     full = timed(*replay, distinct("visitors", 10_000_000), "--out", out)
     assert counted(full, "visitors") == 10_000_000
-    each = (full.megabytes - capped["visitors"].megabytes) * 2**20 / 9_900_000
+    each = (full.megabytes - capped["visitors"].megabytes) * 1e6 / 9_900_000
     yield (
         f"10 million visitors held, in {full.seconds:.0f} s: peak bytes each",
         f"{each:.0f}",
