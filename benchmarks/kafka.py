@@ -131,6 +131,7 @@ def delays(bench: Bench, library: str, lines: list[bytes], rate: float) -> Itera
         )
         for line in batch:
             producer.produce(deployment.input, line)
+        producer.poll(0)
         if tick % 40 == 0:
             threading.Thread(
                 target=lambda: scrapes.append(best(lambda: service.get("/metrics"), 1))

@@ -160,7 +160,7 @@ class _Member:
             size += len(new) * len(batch.values[-1])
         if messages:  # the client limits a poll by count only
             self._room = int(
-                min(max(len(messages) * MAX_FETCH_BYTES / (size + 1), 16), 4 * MAX_POLL_MESSAGES)
+                min(max(len(messages) * MAX_FETCH_BYTES / (size + 1), 16), 2 * MAX_POLL_MESSAGES)
             )
         return batches
 

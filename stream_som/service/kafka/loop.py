@@ -1,5 +1,6 @@
 """The one loop that every instance runs, and its one way to recover."""
 
+import gc
 import logging
 import secrets
 import time
@@ -142,6 +143,7 @@ class _Session:
         else:
             self._back = None
             self._status.own(None)
+            gc.collect()  # a failed session is a cycle, and may hold gigabytes of old state
             if views in offsets:
                 self._back = BackTask(
                     self._start,
