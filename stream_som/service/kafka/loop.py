@@ -100,7 +100,7 @@ class _Session:
         self._member, self._front, self._status = member, front, status
         self._positions = Positions(cluster, topics, status)
         self._back: BackTask | None = None
-        self._assignment = -1
+        self._assignment, self._polled_at = -1, 0.0
         self._paused: set[Partition] = set()
 
     def run(self) -> None:
@@ -108,7 +108,7 @@ class _Session:
         status.waiting_for, stable_at = "joining the group", time.monotonic()
         while not status.stopping.is_set():
             status.beat()
-            batches = self._member.poll(0.0 if self._back and self._back.busy else _GATHER_SECONDS)
+            batches = self._poll()
             number, partitions = self._member.assignment
             stable_at = stable_at if partitions is None else time.monotonic()
             if (
@@ -129,6 +129,13 @@ class _Session:
                 check_at = time.monotonic() + _CHECK_SECONDS
         if self._back and self._member.assignment.number == self._assignment:
             self._back.stop()
+
+    def _poll(self) -> dict[Partition, Batch]:
+        """Input gathers while the last batch is worked on, so that time counts towards the wait."""
+        wait = max(self._polled_at + _GATHER_SECONDS - time.monotonic(), 0.0)
+        batches = self._member.poll(0.0 if self._back and self._back.busy else wait)
+        self._polled_at = time.monotonic()
+        return batches
 
     def _adopt(self, partitions: Sequence[Partition]) -> None:
         views = self._topics.views
