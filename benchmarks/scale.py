@@ -34,16 +34,16 @@ def distinct(kind: str, lines: int) -> Path:
 def run() -> Iterator[Row]:
     replay = [*COMMAND, "replay", "--no-report"]
     small, large = (
-        timed(*replay, generated("mixed.log", n), repeats=2) for n in (2_000_000, 20_000_000)
+        timed(*replay, generated("mixed.log.zst", n), repeats=2) for n in (5_000_000, 50_000_000)
     )
     yield (
-        "20 million lines: time",
+        "50 million lines: time",
         f"{large.seconds:.1f} s",
         f"a tenth {small.seconds:.1f} s",
         large.seconds / small.seconds,
     )
     yield rates(
-        f"20 million lines, {counted(large, 'visitors'):,} visitors: memory",
+        f"50 million lines, {counted(large, 'visitors'):,} visitors: memory",
         large.megabytes,
         "a tenth",
         small.megabytes,

@@ -14,10 +14,12 @@ from stream_som.backtest.top_paths import TopPaths
 from stream_som.errors import UserError
 from stream_som.logs.parser import Block
 from stream_som.logs.requests import Skip
+from stream_som.pipeline import Outcome
 from stream_som.prefetch import prefetched
 from stream_som.report.table import segments_csv
 from stream_som.segmenter import Segmenter, finished_copy
 from stream_som.traffic.checkup import Checkup
+from stream_som.traffic.front import Judged
 
 ASSIGNMENTS, SUMMARY, SEGMENTS = "assignments.jsonl", "summary.json", "segments.csv"
 SNAPSHOT, REPORT = "snapshot.som", "report.html"
@@ -39,8 +41,9 @@ class Replay:
             if out:
                 drafts = stack.enter_context(replacing(*(out / name for name in names)))
                 files = dict(zip(names, drafts, strict=True))
-            for batches in prefetched(self._assignments(blocks)):
-                self._write(files, batches)
+            for judged, outcome in self._processed(blocks):
+                self._observe(judged, outcome)
+                self._write(files, outcome.assigned)
             if not self._checkup.readable:
                 raise UserError(self._checkup.why_nothing_is_readable())
             if files:
@@ -55,17 +58,17 @@ class Replay:
             (out / REPORT).unlink(missing_ok=True)  # it describes an earlier run
         return summary
 
-    def _assignments(self, blocks: Iterable[Block]) -> Iterator[list[Assigned]]:
-        front = self._segmenter.front
-        for judged in prefetched(
-            part for block in prefetched(blocks) for part in front.read(block)
-        ):
-            outcome = self._pipeline.process(judged.views)
-            self._checkup.observe(judged)
-            self._paths.observe(judged, judged.final_skip(outcome.verdicts))
-            if self._scores:
-                self._scores.observe(outcome.trace)
-            yield outcome.assigned
+    def _processed(self, blocks: Iterable[Block]) -> Iterator[tuple[Judged, Outcome]]:
+        """Reading, the front and the back each get a thread. The caller's keeps the books."""
+        front, back = self._segmenter.front, self._pipeline
+        parts = prefetched(part for block in prefetched(blocks) for part in front.read(block))
+        return prefetched((judged, back.process(judged.views)) for judged in parts)
+
+    def _observe(self, judged: Judged, outcome: Outcome) -> None:
+        self._checkup.observe(judged)
+        self._paths.observe(judged, judged.final_skip(outcome.verdicts))
+        if self._scores:
+            self._scores.observe(outcome.trace)
 
     def _write(
         self, files: dict[str, BinaryIO], batches: list[Assigned], provisional: bool = False

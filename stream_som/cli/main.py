@@ -36,7 +36,7 @@ def _unwind(number: int, _: FrameType | None) -> None:
 def main() -> NoReturn:
     # Nothing here gains from BLAS threads, and idle ones spin on the cores that the stages need.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    sys.setswitchinterval(0.001)  # a thread back from a kernel should not wait long for its turn
+    sys.setswitchinterval(0.0002)  # a thread back from a kernel should not wait for its turn
     gc.set_threshold(200_000)  # a batch of Kafka records holds no cycle, so spare it the search
     logging.basicConfig(format="stream-som: %(message)s")
     logging.getLogger("stream_som").setLevel(logging.INFO)
