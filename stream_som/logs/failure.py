@@ -24,6 +24,8 @@ def explain_failure(block: Block, requests: Requests, lines_before: int) -> str:
 def _advice(line: bytes) -> str:
     if b"\0" in line:
         return "it is binary or UTF-16, so save the log as UTF-8 text"
+    if re.match(rb"\s*(\[\s*(\{|$)|\{\s*$)", line):
+        return "JSON must have one object on each line, as `jq -c` writes it, and no array"
     if line.lstrip().startswith(b"{"):
         return (
             "for JSON, name the keys with logs.fields (time, path, and client or user),"

@@ -173,8 +173,9 @@ def _read_facts(text: Array, fields: Array, facts: Any) -> bool:
     if time < 0 or stop < end:  # ignoring a zone such as "CET" would shift the time unseen
         return False
     status = 0 if fields[STATUS, 0] == ABSENT else -1
-    if fields[STATUS, 1] - fields[STATUS, 0] == 3:
-        for at in range(fields[STATUS, 0], fields[STATUS, 1]):
+    start, end = fields[STATUS, 0], fields[STATUS, 1]
+    if end - start == 3 or peek(text, start + 3, end) == DOT:  # a dataframe exports 200.0
+        for at in range(start, start + 3):
             if not is_digit(text[at]):
                 return False
             status = max(status, 0) * 10 + text[at] - 48

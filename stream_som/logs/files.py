@@ -46,6 +46,8 @@ def read_blocks(
         with _open_raw(path) as raw, xopen(raw, "rb", threads=0) as file:
             position = 0
             while data := file.read(size):
+                if not position and b"\n" not in data and b"\r" in data.strip():
+                    raise ValueError("its lines end in CR alone; save it with LF or CRLF")
                 now = raw.tell() if raw.seekable() else position + len(data)
                 on_read(now - position)
                 position = now

@@ -11,6 +11,7 @@ from stream_som.arrays import Array
 from stream_som.assignments import rfc3339
 from stream_som.pipeline import Pipeline, Revised
 from stream_som.report.pictures import Sheet, colour, error_chart
+from stream_som.report.table import totals
 from stream_som.som.lattice import Lattice
 
 _PLANES, _FRAMES = 12, 6
@@ -24,6 +25,7 @@ _TEMPLATES = jinja2.Environment(
 )
 _TEMPLATES.filters.update(
     number="{:,.0f}".format,
+    totals=totals,
     percent="{:.1%}".format,
     colour=colour,
     words=lambda s: s.replace("_", " "),

@@ -20,12 +20,19 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(printable("  ".join(row)) for row in padded)
 
 
+def totals(summary: dict[str, Any]) -> str:
+    counts = {
+        "line": summary["lines"],
+        "page view": summary["page_views"],
+        "visitor": summary["visitors"],
+        "section": len(summary["sections"]),
+    }
+    return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+
+
 def summary_text(summary: dict[str, Any]) -> str:
     skipped = sorted(summary["skipped"].items(), key=lambda item: -item[1])
-    lines = [
-        f"{summary['lines']:,} lines, {summary['page_views']:,} page views,"
-        f" {summary['visitors']:,} visitors, {len(summary['sections'])} sections"
-    ]
+    lines = [totals(summary)]
     if skipped:
         lines.append("Skipped: " + ", ".join(f"{count:,} {reason}" for reason, count in skipped))
     if segments := summary["segments"]:

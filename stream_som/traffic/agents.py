@@ -1,6 +1,9 @@
 """Tells browsers from bots by their user agent."""
 
 import functools
+import json
+from importlib.metadata import distribution
+from pathlib import Path
 
 import numpy as np
 
@@ -13,13 +16,14 @@ from stream_som.traffic.patterns import any_of
 _BROWSER = r"^(Mozilla/\d|Opera/\d|Lynx/|Links |ELinks|w3m/|UCWEB/)"
 _SELF_DECLARED = r"(?i)[^u]bot\b|crawl|spider|scrap|headless|https?://|\w@\w+\."
 _AGENT_CHARACTERS = 512
+_LIST = "crawleruseragents/crawler-user-agents.json"
 
 
 @functools.cache
 def _known_bots() -> str:
-    from crawleruseragents import CRAWLER_USER_AGENTS_DATA as entries
-
-    return "|".join(entry["pattern"] for entry in entries)
+    # Importing the package would read its list in the locale's encoding, which may be ASCII.
+    file = distribution("crawler-user-agents").locate_file(_LIST)
+    return "|".join(entry["pattern"] for entry in json.loads(Path(str(file)).read_bytes()))
 
 
 class AgentRules:

@@ -63,6 +63,20 @@ def test_replay_writes_what_the_library_gives(log, lines, tmp_path):
     assert "<img" in (tmp_path / "map.html").read_text()
 
 
+def test_an_ascii_locale_changes_nothing():
+    locale = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    text = "\n".join(line(f"/caf%C3%A9/{n}", user=f"u{n}") for n in range(300))
+    plain = run("replay", "-", input=text).stdout
+    assert "/café" in plain
+    assert run("replay", "-", input=text, env=os.environ | locale).stdout == plain
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_json_array_is_refused_by_name(indent):
+    text = json.dumps([{"user_id": 1, "page": "/a", "timestamp": 1_800_000_000}], indent=indent)
+    assert "one object on each line" in refusal("replay", "-", input=text)
+
+
 def test_a_thin_replay_is_provisional_and_continues_exactly(lines, tmp_path):
     out = tmp_path / "out"
     first = run("replay", "-", "--out", out, "--set", "map.rows=7", input="\n".join(lines[:900]))

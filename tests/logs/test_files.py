@@ -49,6 +49,12 @@ def test_files_as_people_save_them(tmp_path, save):
     )
 
 
+def test_lines_that_end_in_cr_alone_are_refused(tmp_path):
+    (tmp_path / "a.log").write_bytes(as_bytes(LINES[:20]).replace(b"\n", b"\r"))
+    with pytest.raises(UserError, match="end in CR alone"):
+        read(tmp_path / "a.log")
+
+
 def test_rotated_files_are_read_in_time_order(tmp_path):
     for name, part in {
         "access.log": LINES[2000:],

@@ -106,6 +106,11 @@ def test_a_field_mapping():
     assert essentials(parsed([text], {"logs.fields": fields})[0]) == EXPECTED
 
 
+def test_a_status_that_a_dataframe_has_exported():
+    events = [{"user_id": 1, "page": "/a", "timestamp": START, "status": s} for s in (200.0, 404.0)]
+    assert [row["status"] for row in parsed(map(json.dumps, events))] == [200, 404]
+
+
 def test_a_plain_event():
     (row,) = parsed(
         [json.dumps({"user_id": 42, "page": "sports", "timestamp": "2026-03-01 09:30:12"})]
