@@ -14,6 +14,7 @@ from stream_som.som.samples import Rows
 from stream_som.state import Stateful
 
 _REGROUP_EVERY = 16  # revisions, when nothing calls for it sooner
+_FAST = 1.3
 _SHIFT = 0.06  # the part of the traffic that, by moving between sections, calls for it
 
 
@@ -96,7 +97,10 @@ class Model(Stateful):
         now, then = self.sections.views, self.grouped_on
         if now.sum() > 1.2 * then.sum():  # a young model has much more to go on
             return True
-        return bool(np.abs(now / now.sum() - then / then.sum()).sum() > 2 * _SHIFT)
+        now, then = now / now.sum(), then / then.sum()
+        # Sections that grow fast may be an audience, lodged in a segment while it was too small.
+        growth = (now - then)[now > _FAST * then].sum()
+        return bool(growth > self._least / 2 or np.abs(now - then).sum() > 2 * _SHIFT)
 
     def _apply(self, remap: Remap) -> None:
         self.registry.remap(remap)

@@ -94,4 +94,5 @@ def test_format_1_opens_whole():
     segmenter = Segmenter.load(STORED / "format-1-pipeline.som")
     assert segmenter.summary() == expected["summary"]
     assert segmenter.process(expected["lines"]) == expected["assignments"]
+    assert segmenter.process(site_lines(9000, seed=3)[3060:])  # through several revisions
     assert SOM.load(STORED / "format-1-map.som").weights.tolist() == expected["weights"]

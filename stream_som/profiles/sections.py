@@ -20,6 +20,7 @@ OTHER = 0
 
 _NEARLY_ALL = 0.9  # a part with this much of its parent adds nothing to it
 _QUIET_REVISIONS = 6
+_SURGE, _SURGE_VIEWS = 2, 20  # twice the least share, in one revision, need not wait for more
 _STOP_WORDS = "the and for with how why what when your you from that this are can not our all its"
 _NO_TOPIC = {f"*{word}*" for word in _STOP_WORDS.split()}
 
@@ -55,8 +56,8 @@ class Sections(Stateful):
         self.trails = [""] * settings.max  # `host/path` of each section
         self.views = np.zeros(settings.max)  # fading, like the tally
         self.total = 0.0  # their sum at the last revision
-        self.carried = np.zeros(settings.max)  # each one's weight just after the last revision
-        self.before = np.zeros(settings.max)  # the part of that from before it was a section
+        self.carried = np.zeros(len(self.tally.entries))  # their weights after the last revision
+        self.before = np.zeros(settings.max)  # the part of a section's weight from before its birth
         self.quiet = np.zeros(settings.max, np.int64)
 
     @property
@@ -86,14 +87,24 @@ class Sections(Stateful):
 
     def coverage(self) -> Array:
         """The part of the views that each section could have held, which it did hold."""
-        could = np.maximum(self.carried - self.before, 0.0)
+        could = np.maximum(self.carried[self.entry_of] * (self.entry_of >= 0) - self.before, 0.0)
         return np.asarray(np.minimum((self.views + 1) / (could + 1), 1.0))
 
     @property
+    def _words(self) -> Array:
+        return np.array([trail.endswith("*") for trail in self.trails])
+
+    @property
+    def say(self) -> Array:
+        """How much a view counts in the segments: little, for a word that mostly gives way."""
+        return np.where(self._words, self.coverage(), 1.0)
+
+    @property
     def standing(self) -> Array:
-        """Each section's say in the segments. A word that mostly gives way to others has little."""
-        words = np.array([trail.endswith("*") for trail in self.trails])
-        return np.asarray(self.views * np.where(words, self.coverage(), 1.0))
+        """Each section's size, as the segments see it."""
+        # A new word's earlier views went to other words, and count as far as later ones confirm.
+        earlier = self._words * np.minimum(self.before, self.views)
+        return np.asarray((self.views + earlier) * self.say)
 
     def candidates(self, pages: Texts, views: Array, *, learn: bool) -> Array:
         keys = np.zeros((len(views), CANDIDATES), np.int64)
@@ -111,30 +122,32 @@ class Sections(Stateful):
         entries = self.tally.entries
         added, self.total = self.views.sum() - self.total, float(self.views.sum())
         live = np.flatnonzero(self.entry_of >= 0)
-        fresh = entries["weight"][self.entry_of[live]] - self.carried[live]
-        unread = fresh < added * self._settings.min_share / 10
+        fresh, least = entries["weight"] - self.carried, added * self._settings.min_share
+        unread = fresh[self.entry_of[live]] < least / 10
         self.quiet[live] = (self.quiet[live] + 1) * unread
         remap = Remap(np.arange(len(self.entry_of)), [])
         for section in live[self.quiet[live] >= _QUIET_REVISIONS] if may_drop else ():
             if not self.trails[section].startswith(NAMED_MARK):
                 self._drop(section, remap)
-        self._add(self._worthy(), remap)
+        self._add(self._worthy(rising=fresh >= max(_SURGE * least, _SURGE_VIEWS)), remap)
         entries["weight"] *= fade
         self.total *= fade
-        self.carried = np.where(self.entry_of >= 0, entries["weight"][self.entry_of], 0.0)
+        self.carried = entries["weight"].copy()
         self.before *= fade
         self.views = remap.applied(self.views) * fade
         for section, _, _ in remap.births:
-            self.before[section] = max(self.carried[section] - self.views[section], 0.0)
+            self.before[section] = max(
+                self.carried[self.entry_of[section]] - self.views[section], 0.0
+            )
         return remap if remap.births or len(remap.dead) else None
 
-    def _worthy(self) -> list[int]:
+    def _worthy(self, rising: Array) -> list[int]:
         """Entries of the tally that deserve to be sections and are not yet, heaviest first."""
         entries, shared = self.tally.entries, self.tally.shared()
         least, split = (
             self.total * s for s in (self._settings.min_share, self._settings.split_share)
         )
-        shared = shared[(entries["weight"][shared] >= least) | (entries["group"][shared] == 0)]
+        shared = shared[(rising | (entries["weight"] >= least) | (entries["group"] == 0))[shared]]
         rows = entries[["key", "group", "weight", "pin"]][shared].tolist()
         weights = {key: weight for key, _, weight, _ in rows}
         roots = {key for key, group, _, _ in rows if not group}

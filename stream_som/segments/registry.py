@@ -72,12 +72,12 @@ class Registry(Stateful):
         themes, views, ordered_pairs = themes.copy(), sections.views, pairs
         pairs = (pairs + pairs.T) / 2
         topical = sections.in_use & ~sections.navigation() & (views > 0)
-        standing = sections.standing
+        standing, say = sections.standing, sections.say
         most, min_share = self._settings.max - 1, self._settings.min_share
         for _ in range(2):
             chosen = topical & ~self.hubs
             themes[~chosen] = NO_THEME
-            within = pairs[np.ix_(chosen, chosen)]
+            within = pairs[np.ix_(chosen, chosen)] * np.outer(say[chosen], say[chosen])
             themes[chosen] = regroup(within, standing[chosen], themes[chosen], most, min_share)
             measured = np.zeros(len(views))
             measured[topical] = focus(pairs[np.ix_(topical, topical)], themes[topical])

@@ -151,8 +151,21 @@ def _best_split(pairs: Array, views: Array, inside: Array, least: float) -> _Spl
     across = np.maximum(within.sum(axis=1).cumsum()[:-1] - first, 0.0)
     second = np.maximum(within.sum() - first - 2 * across, 0.0)
     apart = across + 2 * np.sqrt(across) < _APART * np.sqrt(first * second)
-    size = views[members].cumsum()
-    allowed = apart & (np.minimum(size, size[-1] - size)[:-1] >= least)
+    allowed = apart & (_lesser_half(within, views[members], first, second) >= least)
     rows = pairs[members].cumsum(axis=0)
     gains = (_cost(rows[-1]) - _cost(rows[:-1]) - _cost(rows[-1] - rows[:-1])) * allowed
     return _Split(float(gains.max()), members[: gains.argmax() + 1])
+
+
+def _lesser_half(within: Array, views: Array, first: Array, second: Array) -> Array:
+    """The views of the smaller half at each cut, given the pairs inside each half.
+
+    A section that has the other half's readers adds nothing. Otherwise an audience that is still
+    too small would make up its size by taking one.
+    """
+    in_first = np.arange(len(views))[:, None] <= np.arange(len(first))
+    with_first = within.cumsum(axis=1)[:, :-1]
+    across = np.where(in_first, within.sum(axis=1, keepdims=True) - with_first, with_first)
+    inside = (np.diag(within)[:, None] + 1.0) * (np.where(in_first, second, first) + 1.0)
+    own = views[:, None] * (across < _TOGETHER * np.sqrt(inside))
+    return np.asarray(np.minimum((own * in_first).sum(axis=0), (own * ~in_first).sum(axis=0)))

@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 from stream_som import Segmenter
 from stream_som.backtest.synthetic import GOAL_PATH
 from stream_som.cli.backtest import STYLES
-from tests.support import QUICK, line, site_frame
+from tests.support import QUICK, line, site_frame, site_lines
 
 
 def recovery(frame, rows):
@@ -42,6 +42,15 @@ def test_a_new_audience_gets_its_own_segment_and_the_others_keep_theirs(style):
     (new,) = after.keys() - before.keys()
     assert "flowers" in after[new]["name"]
     assert after[new]["visitors"] > 50
+
+
+@pytest.mark.parametrize(("lines", "seed"), [(60_000, 0), (70_000, 1), (100_000, 33)])
+def test_a_new_audience_of_a_shop_takes_no_section_from_another(lines, seed):
+    segmenter = Segmenter()
+    rows = segmenter.process(site_lines(lines, seed=seed, style="shop", pages_only=True))
+    words = {word for row in rows if row["segment"] > 8 for word in row["segment_name"].split("*")}
+    assert words - {"/product/", " + /product/", ""} <= {"flowers", "vegetables", "composting"}
+    assert max(row["segment"] for row in rows) == 9
 
 
 def readers(first, count, interests):
