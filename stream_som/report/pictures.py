@@ -12,6 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from stream_som.arrays import Array
 from stream_som.pipeline import Revised
@@ -67,9 +69,13 @@ class Sheet:
         return self._draw(mpl.colormaps[palette](0.03 + 0.85 * scaled), segment_of_cell)
 
     def segments(self, segment_of_cell: Array, names: dict[int, str] | None = None) -> str:
-        labels = [self._label(segment_of_cell, *item) for item in (names or {}).items()]
+        labels = [
+            self._label(patch, segment, name)
+            for segment, name in (names or {}).items()
+            for patch in self._patches(segment_of_cell == segment)
+        ]
         url = self._draw([colour(segment) for segment in segment_of_cell], segment_of_cell)
-        for label in filter(None, labels):
+        for label in labels:
             label.remove()
         return url
 
@@ -81,11 +87,18 @@ class Sheet:
         )
         return _url(self._figure)
 
-    def _label(self, segment_of_cell: Array, segment: int, name: str) -> Any:
-        """Write a name on the segment's widest run of cells, and of those the most central."""
-        cells = np.flatnonzero(segment_of_cell == segment)
-        if not len(cells):
-            return None
+    def _patches(self, inside: Array) -> list[Array]:
+        """The groups of touching cells among some. Each gets a label, up to a few."""
+        first, second = (
+            cells[inside[self._pairs[0]] & inside[self._pairs[1]]] for cells in self._pairs
+        )
+        links = coo_array((np.ones(len(first)), (first, second)), (len(inside), len(inside)))
+        patch_of = connected_components(links, directed=False)[1]
+        patches = [np.flatnonzero(patch_of == patch) for patch in np.unique(patch_of[inside])]
+        return sorted(patches, key=len, reverse=True)[:3]
+
+    def _label(self, cells: Array, segment: int, name: str) -> Any:
+        """Write a name on a patch's widest run of cells, and of those the most central."""
         (x, y), cols = self._lattice.positions(), self._lattice.cols
         runs = np.split(cells, np.flatnonzero((np.diff(cells) > 1) | (cells[1:] % cols == 0)) + 1)
         run = max(

@@ -80,7 +80,9 @@ class Registry(Stateful):
             within = pairs[np.ix_(chosen, chosen)] * np.outer(say[chosen], say[chosen])
             themes[chosen] = regroup(within, standing[chosen], themes[chosen], most, min_share)
             measured = np.zeros(len(views))
-            measured[topical] = focus(pairs[np.ix_(topical, topical)], themes[topical])
+            # Loose sections count as one more theme, or a new audience's words would tell nothing.
+            grouped = np.where(chosen & (themes == NO_THEME), themes.max() + 1, themes)
+            measured[topical] = focus(pairs[np.ix_(topical, topical)], grouped[topical])
             self._rank_words(measured, pairs.sum(axis=1) * topical, sections.coverage())
             before, self.hubs = self.hubs, self._find_hubs(views, ordered_pairs, measured, topical)
             if np.array_equal(before, self.hubs):

@@ -54,16 +54,17 @@ def regroup(pairs: Array, views: Array, themes: Array, most: int, min_share: flo
     while themes.max() >= most:
         losses = _merge_losses(_by_theme(pairs, themes))
         themes = _merged(themes, *np.unravel_index(np.argmin(losses), losses.shape))
-    return np.where(newcomers & _strangers(pairs, views, themes), NO_THEME, themes)
+    return np.where(_strangers(pairs, views, themes, newcomers), NO_THEME, themes)
 
 
-def _strangers(pairs: Array, views: Array, themes: Array) -> Array:
-    """Minor sections whose readers favour their theme no more than anyone does."""
-    others = pairs - np.diag(np.diag(pairs))
-    mass, every = pairs.sum(axis=1), np.arange(len(themes))
-    shared = _by_theme(others, themes)[themes, every]
-    by_chance = mass * (_by_theme(mass, themes)[themes] - mass) / (mass.sum() + 1e-9)
-    return np.asarray((shared < by_chance) & (views < 0.3 * _by_theme(views, themes)[themes]))
+def _strangers(pairs: Array, views: Array, themes: Array, newcomers: Array) -> Array:
+    """Minor newcomers whose readers favour their theme no more than anyone does."""
+    sizes, mass = _by_theme(views, themes)[themes], pairs.sum(axis=1)
+    # Newcomers cannot vouch for each other, unless the theme is mostly theirs.
+    vouches = ~newcomers | (2 * _by_theme(views * newcomers, themes)[themes] > sizes)
+    hosts = (themes[:, None] == themes) & vouches & ~np.eye(len(themes), dtype=bool)
+    by_chance = mass * (hosts * mass).sum(axis=1) / (mass.sum() + 1e-9)
+    return np.asarray(newcomers & ((pairs * hosts).sum(axis=1) < by_chance) & (views < 0.3 * sizes))
 
 
 def focus(pairs: Array, themes: Array) -> Array:
