@@ -91,7 +91,8 @@ def test_a_frozen_instance_wakes_and_changes_nothing(deployment, library):
     with under_load(deployment):
         frozen = owner_of(*services)
         frozen.process.send_signal(signal.SIGSTOP)
-        makes_progress(owner_of(*(service for service in services if service is not frozen)))
+        makes_progress(heir := owner_of(*(s for s in services if s is not frozen)))
+        eventually(lambda: heir.log.count('"saved"') > 1)  # so the next views to fetch are gone
         frozen.process.send_signal(signal.SIGCONT)
         eventually(
             lambda: sum(s.metric("map_owner") for s in services) == 1 and frozen.metric("ready")

@@ -23,7 +23,7 @@ from stream_som.service.kafka.client import (
     library,
     within,
 )
-from stream_som.service.kafka.cluster import Cluster
+from stream_som.service.kafka.cluster import Cluster, MissingRecords
 from stream_som.service.kafka.front_task import FrontTask
 from stream_som.service.kafka.offsets import Positions, recover_expired
 from stream_som.service.kafka.store import Store
@@ -56,6 +56,8 @@ def serve(start: Start, status: Status) -> None:
                 with closing(client.member(kafka, subscribed, transactional_id)) as member:
                     try:
                         _Session(start, topics, cluster, member, front, status).run()
+                    except MissingRecords:  # if they are truly lost, `_prepare` says so next
+                        raise Interrupted("records were deleted behind a newer snapshot") from None
                     finally:
                         status.waiting_for, status.lag = "reconnecting to Kafka", {}
                         status.own(None)
@@ -76,8 +78,9 @@ def _prepare(start: Start, topics: Topics, cluster: Cluster) -> None:
     topics.prepare(cluster)
     # Check before joining, or this instance's views would poison the others' topic.
     store = Store(cluster, topics)
-    if key := store.key():
-        if key != start.fingerprint:
+    store.check_whole()
+    if manifest := store.manifest():
+        if manifest["key"] != start.fingerprint:
             raise UserError(
                 "this --group runs under another key; set STREAM_SOM_SECRET to that key"
             )

@@ -30,7 +30,7 @@ class Positions:
                 self._cluster.committed(partition),
                 self._cluster.first_offset(partition),
             )
-            if offset is None and partition == self._views and self._store.key():
+            if offset is None and partition == self._views and self._store.manifest():
                 raise Interrupted("the group has lost its offset in the views topic")
             if offset is None:
                 offset = 0 if partition == self._views else first
@@ -53,7 +53,7 @@ class Positions:
     def _report(self, partition: Partition, wanted: int, got: int) -> None:
         topic, number = partition
         if partition == self._views:
-            raise MissingRecords(topic)
+            raise MissingRecords(topic) if got > wanted else deleted(topic)
         cause = (
             f"retention removed {got - wanted:,} unread messages"
             if got > wanted

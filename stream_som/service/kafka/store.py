@@ -78,8 +78,8 @@ class Store:
         values = [bytes(data[at : at + MAX_MESSAGE_BYTES]) for at in starts]
         return Outgoing(self._topics.state[0], values, [name] * len(values))
 
-    def key(self) -> str:
-        """The fingerprint of the deployment's key, or nothing before its first snapshot."""
+    def manifest(self) -> dict[str, Any]:
+        """What describes a whole snapshot, or nothing before the first."""
         state = self._topics.state
         first, end = self._cluster.first_offset(state), self._cluster.end_offset(state)
         # The manifest is last, but for its commit marker, unless a save was cut short.
@@ -88,10 +88,17 @@ class Store:
                 for records in self._cluster.read(state, start, end):
                     for record in records:
                         if record.key == _MANIFEST:
-                            return str(json.loads(record.value)["key"])
+                            return dict(json.loads(record.value))
             except MissingRecords:
                 raise Interrupted("the owner was saving a snapshot") from None
-        return ""
+        return {}
+
+    def check_whole(self) -> None:
+        """Fail unless every view since the snapshot is there."""
+        # In this order, an owner that saves meanwhile cannot make records seem lost.
+        first, manifest = self._cluster.first_offset(self._topics.views), self.manifest()
+        if first > manifest.get("views_offset", 0):
+            raise MissingRecords(self._topics.views[0]) if manifest else self.lost()
 
     def load(self, fingerprint: str | None) -> Generator[None, None, Stored | None]:
         """The last whole snapshot, under the settings that it was saved with."""
