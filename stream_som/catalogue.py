@@ -33,7 +33,7 @@ def summary(pipeline: Pipeline) -> dict[str, Any]:
         "first_view_segments": {names[s]: id_ for s, id_ in _first_views(pipeline, read).items()},
         "unassigned_conversions": dict(zip(pipeline.settings.goals, unassigned, strict=False)),
         "drift": [{**alarm, "time": rfc3339([alarm["time"]])[0]} for alarm in pipeline.alarms],
-        "warnings": _site_warnings(pipeline),
+        "warnings": _site_warnings(pipeline) + _idle_settings(pipeline),
     }
 
 
@@ -45,12 +45,31 @@ def _site_warnings(pipeline: Pipeline) -> list[str]:
             "most page views fall in one section, so the segments say little; describe the site"
             " with sections.rules or sections.categories, or lower sections.min_share"
         )
-    if lines[Skip.REPEAT] > max(lines[Skip.NONE], 100):
+    repeating = lines[Skip.REPEAT] > max(lines[Skip.NONE], 100)
+    if repeating and not pipeline.settings.sections.query_keys:
         found.append(
             "most page requests repeat a path; if the query tells pages apart, set"
             " sections.query_keys"
         )
     return found
+
+
+def _idle_settings(pipeline: Pipeline) -> list[str]:
+    """Goals and labels that have had no effect, most likely by a slip of the pen."""
+    if not pipeline.ordered:
+        return []
+    settings, registry = pipeline.settings, pipeline.model.registry
+    reached = pipeline.ledger.accounts["conversions"].sum(axis=0)
+    named = {key for s in registry.live for key in (str(registry.ids[s]), *registry.titles[s])}
+    return [
+        f"no request has reached the goal {name!r}; check its pattern"
+        for name, count in zip(settings.goals, reached, strict=False)
+        if not count
+    ] + [
+        f"segments.labels: no live segment has {key!r} as its id or in its name"
+        for key in settings.segments.labels
+        if key not in named
+    ]
 
 
 def thin_warnings(pipeline: Pipeline) -> list[str]:

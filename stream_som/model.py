@@ -104,9 +104,9 @@ class Model(Stateful):
 
     def _apply(self, remap: Remap) -> None:
         self.registry.remap(remap)
-        self.interests.pairs = np.ascontiguousarray(
-            remap.applied(remap.applied(self.interests.pairs).T).T
-        )
+        # Sections born together would seem to share their readers, if they took a parent's pairs.
+        deaths = remap._replace(births=[])
+        self.interests.pairs = deaths.applied(deaths.applied(self.interests.pairs).T).T.copy()
         statistics = self.normalizer.statistics
         present = remap.applied(statistics[:, PRESENT])
         statistics[:, PRESENT] = np.minimum(present, self.normalizer.samples)

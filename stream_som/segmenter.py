@@ -18,6 +18,7 @@ from stream_som.traffic.front import Front
 from stream_som.traffic.identity import key_fingerprint
 
 _LINES_AT_ONCE = 20_000
+_TEXT = (str, bytes)
 
 
 class Segmenter:
@@ -37,6 +38,8 @@ class Segmenter:
     def __init__(
         self, settings: Mapping[str, Any] | Settings | None = None, *, secret: str | bytes = b""
     ) -> None:
+        if not isinstance(settings, Settings | Mapping | None):
+            raise TypeError("settings must be a dict; read a settings file with tomllib.load")
         if not isinstance(settings, Settings):
             settings = Settings().changed(settings or {})
         key = (secret.encode() if isinstance(secret, str) else secret) or local_key()
@@ -78,7 +81,9 @@ class Segmenter:
         """Read whole lines, with or without their line ends."""
         assigned: list[Assigned] = []
         batch: list[bytes] = []
-        for line in [lines] if isinstance(lines, str | bytes) else lines:
+        for line in [lines] if isinstance(lines, _TEXT) else lines:
+            if not isinstance(line, _TEXT):
+                raise TypeError(f"a line must be str or bytes, not {type(line).__name__}")
             data = line.encode(errors="surrogateescape") if isinstance(line, str) else line
             batch.append(data.removesuffix(b"\n"))
             if len(batch) == _LINES_AT_ONCE:

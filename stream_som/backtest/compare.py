@@ -37,6 +37,11 @@ class Comparison:
         self._choices = [
             dict(zip(varied, v, strict=True)) for v in itertools.product(*varied.values())
         ]
+        self.warnings = [
+            f"{key} changes the sections, and so what is predicted; foresight may rank unfairly"
+            for key in varied
+            if key.startswith(("sections.", "pages."))
+        ]
         self._pipelines = [Pipeline(base.changed(choice)) for choice in self._choices]
         self._scores = [Scores(pipeline.settings.sections.max) for pipeline in self._pipelines]
         self._fronts: dict[str, dict[str, Front]] = {}  # by parser, then by the rest

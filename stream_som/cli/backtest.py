@@ -95,7 +95,7 @@ def compare(
     comparison, logs = Comparison(settings, varied, local_key()), LogSet(paths, settings)
     with reading(logs) as blocks:
         results = comparison.run(blocks, by)
-    options.warn(logs.warnings)
+    options.warn(logs.warnings + comparison.warnings)
     click.echo(json.dumps(results, indent=2) if as_json else comparison_text(results))
 
 

@@ -1,5 +1,6 @@
 """Which groups of pages are sections, as the traffic changes."""
 
+import re
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -76,6 +77,15 @@ class Sections(Stateful):
         return [
             "(other)",
             *(name[:1] + name[1:].replace(f"/{KEY_MARK}", KEY_MARK) for name in names[1:]),
+        ]
+
+    def folders(self) -> list[list[str]]:
+        """For each section, the names of the folders that hold it, from the top down to its own."""
+        return [
+            [name]
+            if trail.startswith(NAMED_MARK)
+            else [name[: end.start()] for end in re.finditer(r"(?<=.)/|$", name)]
+            for name, trail in zip(self.names, self.trails, strict=True)
         ]
 
     def navigation(self) -> Array:

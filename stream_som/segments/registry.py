@@ -5,6 +5,7 @@ import numpy as np
 from stream_som.arrays import Array
 from stream_som.profiles.sections import Remap, Sections
 from stream_som.segments.themes import NO_THEME, focus, regroup
+from stream_som.segments.titles import Titles
 from stream_som.settings import Segments as SegmentSettings
 from stream_som.state import Stateful
 
@@ -71,7 +72,8 @@ class Registry(Stateful):
             themes = np.where(self.slot_of_section == GENERAL, NO_THEME, self.slot_of_section)
         themes, views, ordered_pairs = themes.copy(), sections.views, pairs
         pairs = (pairs + pairs.T) / 2
-        topical = sections.in_use & ~sections.navigation() & (views > 0)
+        known = (themes != NO_THEME) | pairs.any(axis=1)  # a newborn has shown no reader yet
+        topical = sections.in_use & ~sections.navigation() & (views > 0) & known
         standing, say = sections.standing, sections.say
         most, min_share = self._settings.max - 1, self._settings.min_share
         for _ in range(2):
@@ -123,6 +125,8 @@ class Registry(Stateful):
         # A segment may narrow, but what is left of it must still look as it did at the start.
         for slot in sorted(self.live[1:], key=lambda slot: -likeness[slot].max(initial=0.0)):
             theme = int(np.argmax(kept[slot])) if kept[slot].any() else self._nearest(slot, themes)
+            if 2 * kept[slot].max(initial=0.0) < kept[slot].sum():
+                theme = NO_THEME  # scattered: no one theme stands for most of its visitors
             alike = theme != NO_THEME and kept[slot, theme] >= 0.2
             alike = alike and likeness[slot, theme] >= _SAME_MEANING * kept[slot, theme] ** 0.5
             if alike and slots[theme] == GENERAL:
@@ -141,7 +145,10 @@ class Registry(Stateful):
             )
         del self.retired[:-MAX_RETIRED]
         self.slot_of_section = slots[themes]
-        self._retitle(sections)
+        titles = Titles(sections)
+        for slot in self.live[1:]:
+            members = np.flatnonzero(self.slot_of_section == slot)
+            self.titles[slot] = titles.of(members, self.titles[slot])
         return [(slot, int(slots[theme])) for slot, theme, _, _ in leaving]
 
     def _nearest(self, slot: int, themes: Array) -> int:
@@ -158,13 +165,3 @@ class Registry(Stateful):
         self.ids[slot], self.origins[:, slot], self.titles[slot] = len(self.heirs), origin, []
         self.heirs = np.append(self.heirs, slot)
         return slot
-
-    def _retitle(self, sections: Sections) -> None:
-        """Name each segment by its main sections. One already in the name is hard to displace."""
-        names, standing = sections.names, sections.standing
-        for slot in self.live[1:]:
-            members, old = np.flatnonzero(self.slot_of_section == slot), self.titles[slot]
-            bonus = {name: 2.5 - 0.5 * place for place, name in enumerate(old)}
-            weight = {names[s]: standing[s] * bonus.get(names[s], 1.0) for s in members}
-            ranked = sorted(weight, key=lambda name: (-weight[name], name))[:3]
-            self.titles[slot] = [name for name in ranked if weight[name] >= weight[ranked[0]] / 6]

@@ -42,6 +42,8 @@ def refuse(name: Hashable, value: object) -> ValueError:
 
 
 def check_sample(x: Mapping[Any, Any]) -> None:
+    if type(x) is not dict and not isinstance(x, Mapping):  # the first test is much the quicker
+        raise TypeError(f"a sample must be a dict of features, not {type(x).__name__}")
     for name, value in x.items():
         try:
             if not math.fabs(value) <= LARGEST:

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 
 from stream_som.logs.failure import explain_failure
-from stream_som.logs.requests import AGENT, CLIENT, FORWARDED, Skip
+from stream_som.logs.requests import AGENT, CLIENT, FORWARDED, VISITOR, Skip
 from stream_som.traffic.addresses import NETWORKS, Networks
 from stream_som.traffic.front import Front, Judged
 
@@ -21,7 +21,7 @@ class Checkup:
     def __init__(self, front: Front) -> None:
         self._front = front
         self.lines = self.readable = self.unreadable = self._agentless = self._candidates = 0
-        self._first_failure = ""
+        self._first_failure, self._missing_id = "", front.id_setting
         self._addresses: Counter[str] = Counter()  # of the first anonymous lines; never saved
 
     def observe(self, judged: Judged) -> None:
@@ -36,6 +36,8 @@ class Checkup:
             peers, lists = (requests.column(field, rows).series() for field in (CLIENT, FORWARDED))
             for (peer, forwarded), lines in Counter(zip(peers, lists, strict=True)).items():
                 self._addresses[self._front.proxies.client(peer, forwarded)] += lines
+        if self._missing_id and requests.lengths(VISITOR).any():
+            self._missing_id = ""
         blank = (requests.lengths(AGENT) == 0) & (judged.skip == Skip.BOT)
         self._agentless += int(blank.sum())
         self._candidates += int(((judged.skip == Skip.NONE) | (judged.skip == Skip.BOT)).sum())
@@ -57,6 +59,8 @@ class Checkup:
                 f"{self._agentless / self._candidates:.0%} of page requests have no user agent, so"
                 " they count as bots; log the header, or set bots.require_browser to false"
             )
+        if self._missing_id and self.readable >= _ENOUGH:
+            found.append(f"no line holds what {self._missing_id} names; check that it is logged")
         sampled = self._addresses.total()
         if sampled < _ENOUGH or sampled < min(self.readable, 20 * _SAMPLE) / 50:
             return found

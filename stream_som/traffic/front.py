@@ -53,6 +53,10 @@ class Front:
     def __init__(self, settings: Settings, secret: bytes) -> None:
         self.parser = Parser(settings.logs, settings.identity)
         self._use_user = settings.identity.user
+        given = (
+            f"identity.{key}" for key in ("cookie", "field") if getattr(settings.identity, key)
+        )
+        self.id_setting = " or ".join(given)
         self._page_methods = [method.upper() for method in settings.pages.methods]
         self._page_status = np.zeros(1001, bool)  # -1, a status logged as "-", is the last
         self._page_status[[0, *settings.pages.statuses]] = True

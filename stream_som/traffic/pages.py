@@ -19,7 +19,11 @@ GOALS_SHIFT, PROBE_BIT = 8, 1 << 16
 
 TRAIL_MARK, NAMED_MARK, KEY_MARK = "\x01", "\x02", "?"
 
-_EXTENSION = r"\.([a-z][a-z0-9]{0,4}|\d[a-z]\w?|webmanifest|geojson|parquet|torrent)$"
+# A longer ending is mostly part of a page's name, as in /people/john.smith.
+_EXTENSION = (
+    r"\.([a-z][a-z0-9]{0,3}|\d[a-z]\w?|woff2|[psx]html|json[lp]|class|plist|ipynb|swift|patch"
+    r"|webmanifest|geojson|parquet|torrent)$"
+)
 _PROBES = (
     r"/\.(env|git|aws|ssh|svn|ds_store)|/(wp-login|wp-config|xmlrpc|phpinfo|eval-stdin)\b"
     r"|/(phpmyadmin|phpunit|actuator|boaform|hnap1)\b|/etc/passwd|\.(sql|bak)$"

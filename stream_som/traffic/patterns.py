@@ -10,6 +10,7 @@ import polars as pl
 from stream_som.errors import UserError
 
 _NOTHING = r"[^\s\S]"
+_HOST = re.compile(r"\s*(https?://|[\w-]+(\.[\w-]+)+(/|:|\s*$))", re.IGNORECASE)
 
 
 def any_of(regexes: Iterable[str], setting: str) -> str:
@@ -31,12 +32,14 @@ def path_regex(patterns: Iterable[str], setting: str) -> str:
     >>> pl.Series(["/health/x", "/healthy", "/shop/9/cart"]).str.contains(regex).to_list()
     [True, False, True]
     """
-    return any_of(map(_translate, patterns), setting)
+    return any_of((_translate(pattern, setting) for pattern in patterns), setting)
 
 
-def _translate(pattern: str) -> str:
+def _translate(pattern: str, setting: str) -> str:
     if pattern.startswith("^"):
         return pattern
+    if _HOST.match(pattern):  # it would match nothing, and exclude nothing
+        raise UserError(f"{setting}: {pattern!r} names a host; give only a path, starting with /")
     prefix = clean_paths(pl.Series([pattern.strip().removesuffix("/*")]))[0]
     if prefix == "/":
         return "^/" if pattern.endswith("*") else "^/$"

@@ -18,6 +18,7 @@ from tests.support import (
     line,
     refusal,
     run,
+    set_options,
     site_lines,
     write_log,
 )
@@ -61,6 +62,14 @@ def test_replay_writes_what_the_library_gives(log, lines, tmp_path):
     shown = run("report", out / "snapshot.som", "--out", tmp_path / "map.html").stdout
     assert all(segment["name"] in shown for segment in summary["segments"])
     assert "<img" in (tmp_path / "map.html").read_text()
+
+
+def test_settings_that_did_nothing_are_reported(log):
+    idle = {"identity.cookie": "uid", "goals.sale": "/nowhere", "segments.labels./golf": "Golf"}
+    warnings = run("replay", log, *set_options(idle)).stderr
+    assert all(word in warnings for word in ("identity.cookie", "'sale'", "'/golf'"))
+    working = {"goals.sale": "/checkout", "segments.labels./football": "Sport"}
+    assert "warning" not in run("replay", log, *set_options(working)).stderr
 
 
 def test_an_ascii_locale_changes_nothing():

@@ -102,6 +102,35 @@ def test_an_id_is_retired_before_slow_drift_changes_its_meaning():
     assert "/weather" not in rows.filter(segment=first)["segment_name"]
 
 
+def test_audiences_that_arrive_together_never_share_an_id():
+    segmenter = Segmenter()
+    segmenter.process(readers(0, 20_000, lambda chance, _: [chance.choice(TOPICS[:3])]))
+    rows = segmenter.process(readers(20_000, 20_000, lambda chance, _: [chance.choice(TOPICS)]))
+    assert {row["segment_name"] for row in rows} == {"general", *(f"/{t}" for t in TOPICS)}
+
+
+def test_a_segment_that_scatters_is_succeeded_by_general():
+    segmenter = Segmenter(QUICK)
+    together = readers(0, 3000, lambda _, visitor: TOPICS[:4] if visitor % 2 else ["zoos"])
+    apart = readers(3000, 12_000, lambda chance, _: [chance.choice([*TOPICS[:4], "zoos"])])
+    segmenter.process(together + apart)
+    summary = segmenter.summary()
+    assert summary["retired_segments"][0]["successor"] == 0
+    assert {s["name"] for s in summary["segments"]} >= {f"/{topic}" for topic in TOPICS[:4]}
+
+
+def test_a_busy_folder_is_named_as_one():
+    def interests(chance, _):
+        topic = chance.choice(TOPICS[:3])
+        return [f"{topic}/{part}" for part in ("news", "guides", "reviews")]
+
+    segmenter = Segmenter({"segments.labels": {"/bikes": "Cyclists"}})
+    segmenter.process(readers(0, 10_000, interests))
+    summary = segmenter.summary()
+    assert "/arts/guides" in summary["sections"]
+    assert {s["name"] for s in summary["segments"]} - {"general"} == {"/arts", "/cakes", "Cyclists"}
+
+
 def test_home_and_hub_pages_are_no_audience():
     lines = readers(0, 20_000, lambda chance, _: [chance.choice(TOPICS)] * 3 + ["latest"])
     lines[::8] = [text.replace(text.split()[6], "/") for text in lines[::8]]
