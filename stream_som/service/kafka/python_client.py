@@ -5,7 +5,7 @@ import itertools
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from kafka import (
@@ -20,6 +20,7 @@ from kafka import (
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from kafka.net.compat import KafkaNetClient
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 
 from stream_som.errors import UserError
 from stream_som.secret import from_environment
@@ -67,6 +68,20 @@ class _Network(KafkaNetClient):  # type: ignore[misc]
     def __init__(self, *args: Any, **config: Any) -> None:
         super().__init__(*args, **config)
         self.cluster.config["allow_auto_create_topics"] = False
+
+
+def _answer_first(receive: Callable[[Any], tuple[bytes, Any]]) -> Callable[[Any], Any]:
+    """The client drops an answer that arrives with the hang-up, as a refused login's often does."""
+
+    def patched(transport: Any) -> tuple[bytes, Any]:
+        data, error = receive(transport)
+        return data, None if data else error  # the next read meets the hang-up again
+
+    return patched
+
+
+for _transport in (KafkaTCPTransport, KafkaSSLTransport):
+    _transport._sock_recv = _answer_first(_transport._sock_recv)
 
 
 def connect(kind: Any, settings: Kafka, fixed: Mapping[str, Any], **tunable: Any) -> Any:
