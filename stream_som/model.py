@@ -6,6 +6,7 @@ from stream_som.arrays import Array
 from stream_som.profiles.interests import Interests
 from stream_som.profiles.normalizer import HIGH, PRESENT, Normalizer
 from stream_som.profiles.sections import OTHER, Remap, Sections
+from stream_som.profiles.timing import Timing
 from stream_som.profiles.visitors import HISTORY
 from stream_som.segments.audience_map import AudienceMap
 from stream_som.segments.registry import GENERAL, Registry
@@ -19,12 +20,16 @@ _SHIFT = 0.06  # the part of the traffic that, by moving between sections, calls
 
 
 class Model(Stateful):
-    saved = ("sections", "interests", "normalizer", "registry", "map", "grouped_on", "regroup_in")
+    saved = (
+        "sections", "interests", "timing", "normalizer", "registry", "map",
+        "grouped_on", "regroup_in",
+    )  # fmt: skip
 
     def __init__(self, settings: Settings) -> None:
         width, self._least = settings.sections.max, settings.segments.min_share / 3
         self.sections = Sections(settings.sections)
         self.interests = Interests(width, settings.profiles.fade)
+        self.timing = Timing(width)
         self.normalizer = Normalizer(settings.profiles.normalizer, width)
         self.registry = Registry(settings.segments, width)
         self.map = AudienceMap(settings.map, width)
@@ -55,8 +60,9 @@ class Model(Stateful):
             histories = np.zeros((visitors, HISTORY), np.uint16)
             for learned in (self.interests.pairs, self.interests.fits, self.sections.views):
                 learned[:] = 0.0
+            self.timing = Timing(len(self.sections.views))
             self._profile(candidates, views, histories, learn=True)
-            themes = self.registry.find_themes(self.sections, self.interests.pairs)
+            themes = self._find_themes(self.timing.revise(1.0))
         self.registry.adopt(themes, self.sections)
         self.interests.revise(1.0)
         histories[:] = 0
@@ -70,13 +76,15 @@ class Model(Stateful):
         """Revise sections and segments. Returns the remap, and retired slots with successors."""
         old_slots, retired = self.registry.slot_of_section.copy(), []
         remap = self.sections.revise(fade, may_drop=may_drop)
-        self.interests.revise(fade**0.5)  # pairs are sparser than views, and need a longer memory
+        pair_fade = fade**0.5  # pairs are sparser than views, and need a longer memory
+        self.interests.revise(pair_fade)
+        lately = self.timing.revise(pair_fade)
         if remap:
             self._apply(remap)
+            lately = remap.applied(lately)
         self.regroup_in -= 1
         if remap or self.regroup_in <= 0 or self._shifted():
-            themes = self.registry.find_themes(self.sections, self.interests.pairs)
-            retired = self.registry.adopt(themes, self.sections)
+            retired = self.registry.adopt(self._find_themes(lately), self.sections)
             self.grouped_on = self.sections.views.copy()
             # A new section shows whose it is only after some views.
             self.regroup_in = 1 if remap or self._audience_waiting() else _REGROUP_EVERY
@@ -84,6 +92,10 @@ class Model(Stateful):
             self.map.remap(remap, old_slots, self.registry.slot_of_section)
         self.map.relabel(self.registry.live)
         return remap, retired
+
+    def _find_themes(self, lately: Array) -> Array:
+        present = self.timing.present(lately)
+        return self.registry.find_themes(self.sections, self.interests.pairs, present)
 
     def _audience_waiting(self) -> bool:
         """Whether the sections that belong to no segment may soon deserve one."""
@@ -103,10 +115,9 @@ class Model(Stateful):
         return bool(growth > self._least / 2 or np.abs(now - then).sum() > 2 * _SHIFT)
 
     def _apply(self, remap: Remap) -> None:
-        self.registry.remap(remap)
-        # Sections born together would seem to share their readers, if they took a parent's pairs.
-        deaths = remap._replace(births=[])
-        self.interests.pairs = deaths.applied(deaths.applied(self.interests.pairs).T).T.copy()
+        self.registry.remap(remap, self.sections.stories())
+        self.interests.pairs = remap.applied_to_pairs(self.interests.pairs)
+        self.timing.chances = remap.applied_to_pairs(self.timing.chances)
         statistics = self.normalizer.statistics
         present = remap.applied(statistics[:, PRESENT])
         statistics[:, PRESENT] = np.minimum(present, self.normalizer.samples)
@@ -118,7 +129,9 @@ class Model(Stateful):
     ) -> tuple[Array, Rows, Array]:
         sections = self.sections.choose(candidates, views, self.registry.focus)
         if learn:
-            np.add.at(self.sections.views, sections, views["importance"].copy())
+            importance = views["importance"].copy()
+            for counts in (self.sections.views, self.timing.views):
+                np.add.at(counts, sections, importance)
         weights = self.registry.weights
         return sections, *self.interests.record(histories, views, sections, weights, learn=learn)
 

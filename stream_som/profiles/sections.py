@@ -20,10 +20,18 @@ OTHER = 0
 """The section of every page that has no better one."""
 
 _NEARLY_ALL = 0.9  # a part with this much of its parent adds nothing to it
+_FLAT = 2  # times `split_share`. A lesser folder is a topic, and its stories come and go.
 _QUIET_REVISIONS = 6
 _SURGE, _SURGE_VIEWS = 2, 20  # twice the least share, in one revision, need not wait for more
+_WORD_BREAKS = re.compile(r"[-_+ ]+")
 _STOP_WORDS = "the and for with how why what when your you from that this are can not our all its"
 _NO_TOPIC = {f"*{word}*" for word in _STOP_WORDS.split()}
+
+
+def _is_story(trail: str) -> bool:
+    """Whether this is a single article, going by a name of three words or more."""
+    _, slash, last = trail.rpartition("/")
+    return bool(slash) and not trail.startswith(NAMED_MARK) and len(_WORD_BREAKS.split(last)) > 2
 
 
 class Remap(NamedTuple):
@@ -44,6 +52,11 @@ class Remap(NamedTuple):
             result[section] = result[parent] * part
             result[parent] *= 1 - part
         return result
+
+    def applied_to_pairs(self, pairs: Array) -> Array:
+        """Only deaths count: sections born together would seem to share their parent's readers."""
+        deaths = self._replace(births=[])
+        return deaths.applied(deaths.applied(pairs).T).T.copy()
 
 
 class Sections(Stateful):
@@ -95,6 +108,9 @@ class Sections(Stateful):
         mask[OTHER] = True
         return mask
 
+    def stories(self) -> Array:
+        return np.array([_is_story(trail) for trail in self.trails])
+
     def coverage(self) -> Array:
         """The part of the views that each section could have held, which it did hold."""
         could = np.maximum(self.carried[self.entry_of] * (self.entry_of >= 0) - self.before, 0.0)
@@ -139,7 +155,8 @@ class Sections(Stateful):
         for section in live[self.quiet[live] >= _QUIET_REVISIONS] if may_drop else ():
             if not self.trails[section].startswith(NAMED_MARK):
                 self._drop(section, remap)
-        self._add(self._worthy(rising=fresh >= max(_SURGE * least, _SURGE_VIEWS)), remap)
+        worthy = self._worthy(rising=fresh >= max(_SURGE * least, _SURGE_VIEWS))
+        self._add(self._without_idle_words(worthy, fresh, least / 2), remap, may_drop=may_drop)
         entries["weight"] *= fade
         self.total *= fade
         self.carried = entries["weight"].copy()
@@ -167,7 +184,8 @@ class Sections(Stateful):
             name = self.tally.name(entry)
             last, whole = name.rpartition("/")[2], weights.get(group, self.total)
             if last.startswith("*"):
-                if not pinned and last not in _NO_TOPIC and weight < 0.6 * whole:
+                flat = group in roots or whole >= _FLAT * split
+                if flat and not pinned and last not in _NO_TOPIC and weight < 0.6 * whole:
                     words.append((weight, name, entry, group))
                 continue
             if name.startswith(NAMED_MARK) or last.startswith(KEY_MARK):
@@ -175,7 +193,8 @@ class Sections(Stateful):
             elif not group:  # a host, which needs a section only if it is one of several
                 wanted = bool(name) and least <= weight < _NEARLY_ALL * self.total
             else:
-                wanted = group in roots or (whole >= split and weight < _NEARLY_ALL * whole)
+                busy = whole >= (_FLAT * split if _is_story(name) else split)
+                wanted = group in roots or (busy and weight < _NEARLY_ALL * whole)
             in_parts[group] += weight * (wanted or pinned > 0 or weight >= _NEARLY_ALL * whole)
             if wanted and not pinned:
                 parts.append((weight, name, entry, group))
@@ -183,14 +202,28 @@ class Sections(Stateful):
         words = [word for word in words if weights.get(word[3], 0.0) - in_parts[word[3]] >= split]
         return [entry for _, _, entry, _ in sorted(parts + words, key=lambda c: (-c[0], c[1]))]
 
-    def _add(self, worthy: list[int], remap: Remap) -> None:
+    def _without_idle_words(self, worthy: list[int], fresh: Array, least: float) -> list[int]:
+        """A word needs views beyond those of the pages that are, or are becoming, sections."""
+        names = {entry: self.tally.name(entry) for entry in worthy}
+        taken: defaultdict[str, float] = defaultdict(float)
+        for entry, name in names.items():
+            folder, _, slug = name.rpartition("/")
+            for word in dict.fromkeys(_WORD_BREAKS.split(slug)):
+                taken[f"{folder}/*{word}*"] += fresh[entry]
+        return [
+            entry
+            for entry, name in names.items()
+            if not name.endswith("*") or fresh[entry] - taken[name] >= least
+        ]
+
+    def _add(self, worthy: list[int], remap: Remap, *, may_drop: bool) -> None:
         weights = self.tally.entries["weight"]
         added = []
         for entry in worthy:
             free = np.flatnonzero(~self.in_use)
             if not len(free):  # a newcomer must be clearly heavier than the lightest
                 free = 1 + np.argmin(weights[self.entry_of[1:]], keepdims=True)
-                if weights[entry] < 2 * weights[self.entry_of[free[0]]]:
+                if not may_drop or weights[entry] < 2 * weights[self.entry_of[free[0]]]:
                     break
                 self._drop(int(free[0]), remap)
             section = int(free[0])

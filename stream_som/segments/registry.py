@@ -4,7 +4,8 @@ import numpy as np
 
 from stream_som.arrays import Array
 from stream_som.profiles.sections import Remap, Sections
-from stream_som.segments.themes import NO_THEME, focus, regroup
+from stream_som.profiles.timing import Present
+from stream_som.segments.themes import NO_THEME, Readers, focus, regroup
 from stream_som.segments.titles import Titles
 from stream_som.settings import Segments as SegmentSettings
 from stream_som.state import Stateful
@@ -22,6 +23,19 @@ MAX_RETIRED = 1000
 
 _NAVIGATION_WEIGHT = 0.1
 _SAME_MEANING = 0.7
+_STORY_WEIGHT = 0.05  # in a segment's meaning, which outlasts the day's articles
+
+
+def _lasting(sections: Sections) -> Array:
+    return np.asarray(sections.standing * np.where(sections.stories(), _STORY_WEIGHT, 1.0))
+
+
+def _founding_sizes(sections: Sections, lately: Array, topical: Array) -> Array:
+    """What each section adds to a new theme's size. Articles count where little else is."""
+    standing, lasting = sections.standing, _lasting(sections)
+    lasting *= standing[topical].sum() / (lasting[topical].sum() + 1e-9)
+    still_read = 1.5 * lately * sections.views.sum() / lately.sum()  # half again allows for chance
+    return np.asarray(np.minimum.reduce([standing, lasting, still_read]))
 
 
 class Registry(Stateful):
@@ -58,29 +72,32 @@ class Registry(Stateful):
     def names(self) -> dict[int, str]:
         return {int(self.ids[slot]): self.name(slot) for slot in self.live}
 
-    def remap(self, remap: Remap) -> None:
+    def remap(self, remap: Remap, stories: Array) -> None:
         died = remap.dead
         self.origins[died] = 0.0  # what has died is no part of any meaning now
-        self.origins = remap.applied(self.origins)
+        lasting = [birth for birth in remap.births if not stories[birth[0]]]
+        self.origins = remap._replace(births=lasting).applied(self.origins)
         self.slot_of_section[died], self.hubs[died] = GENERAL, False
         for section, parent, _ in remap.births:
             self.slot_of_section[section] = self.slot_of_section[parent]
 
-    def find_themes(self, sections: Sections, pairs: Array, themes: Array | None = None) -> Array:
-        """The theme of each section, starting from `themes` or from the segments in force."""
-        if themes is None:
-            themes = np.where(self.slot_of_section == GENERAL, NO_THEME, self.slot_of_section)
-        themes, views, ordered_pairs = themes.copy(), sections.views, pairs
+    def find_themes(self, sections: Sections, pairs: Array, present: Present) -> Array:
+        """The theme of each section, starting from the segments in force."""
+        themes = np.where(self.slot_of_section == GENERAL, NO_THEME, self.slot_of_section)
+        views, ordered_pairs = sections.views, pairs
         pairs = (pairs + pairs.T) / 2
         known = (themes != NO_THEME) | pairs.any(axis=1)  # a newborn has shown no reader yet
         topical = sections.in_use & ~sections.navigation() & (views > 0) & known
         standing, say = sections.standing, sections.say
+        active = _founding_sizes(sections, present.views, topical)
         most, min_share = self._settings.max - 1, self._settings.min_share
         for _ in range(2):
             chosen = topical & ~self.hubs
             themes[~chosen] = NO_THEME
             within = pairs[np.ix_(chosen, chosen)] * np.outer(say[chosen], say[chosen])
-            themes[chosen] = regroup(within, standing[chosen], themes[chosen], most, min_share)
+            overall = Readers(within, standing[chosen])
+            now = Readers(within * present.weights[np.ix_(chosen, chosen)], active[chosen])
+            themes[chosen] = regroup(overall, now, themes[chosen], most, min_share)
             measured = np.zeros(len(views))
             # Loose sections count as one more theme, or a new audience's words would tell nothing.
             grouped = np.where(chosen & (themes == NO_THEME), themes.max() + 1, themes)
@@ -116,7 +133,7 @@ class Registry(Stateful):
         """Make these themes the segments. Returns each retired slot, with its successor's."""
         count = themes.max() + 1
         inside = themes[:, None] == np.arange(count)
-        now = inside * sections.standing[:, None]
+        now = inside * _lasting(sections)[:, None]
         now /= np.maximum(now.sum(axis=0), 1e-12)
         kept = np.einsum("st,sk->kt", inside, self.origins)
         likeness = np.einsum("st,sk->kt", np.sqrt(now), np.sqrt(self.origins))

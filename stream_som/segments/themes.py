@@ -18,15 +18,21 @@ _RESERVE = 2  # themes kept free for audiences that turn up later
 _MIN_VIEWS = 20.0
 
 
+class Readers(NamedTuple):
+    pairs: Array  # symmetric counts of how often two sections share a visitor
+    views: Array
+
+
 class _Split(NamedTuple):
     gain: float
     leaving: Array
 
 
-def regroup(pairs: Array, views: Array, themes: Array, most: int, min_share: float) -> Array:
-    """New themes for sections, given symmetric counts of how often two share a visitor."""
+def regroup(overall: Readers, now: Readers, themes: Array, most: int, min_share: float) -> Array:
+    """New themes for sections. A theme splits only into halves that are read apart `now`."""
     if not len(themes):
         return themes
+    pairs, views = overall
     least, newcomers = max(min_share * views.sum(), _MIN_VIEWS), themes == NO_THEME
     themes = _settled(pairs, views, _renumbered(themes))
     for _ in range(2 * most):
@@ -42,7 +48,7 @@ def regroup(pairs: Array, views: Array, themes: Array, most: int, min_share: flo
         elif len(sizes) > most:
             themes = _merged(themes, *cheapest)
         else:
-            splits = (_best_split(pairs, views, themes == t, least) for t in range(len(sizes)))
+            splits = (_best_split(pairs, now, themes == t, least) for t in range(len(sizes)))
             gain, leaving = max(splits, key=lambda split: split.gain)
             free = most - len(sizes)
             # The last places go only to a theme worth clearly more than the weakest there is.
@@ -135,12 +141,12 @@ def _settled(pairs: Array, views: Array, themes: Array) -> Array:
     return themes
 
 
-def _best_split(pairs: Array, views: Array, inside: Array, least: float) -> _Split:
+def _best_split(pairs: Array, now: Readers, inside: Array, least: float) -> _Split:
     """Order a theme's sections by who reads them, and cut where most is gained."""
-    members = np.flatnonzero(inside)
+    members, views = np.flatnonzero(inside), now.views
     if len(members) < 2 or views[members].sum() < 2 * least:
         return _Split(0.0, members)
-    within = pairs[np.ix_(members, members)]
+    within = now.pairs[np.ix_(members, members)]
     # A little of every pairing keeps a rarely seen section from deciding the order.
     linked = within + (0.05 * within.mean() + 1e-9)
     root = np.sqrt(linked.sum(axis=1))

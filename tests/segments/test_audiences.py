@@ -131,6 +131,35 @@ def test_a_busy_folder_is_named_as_one():
     assert {s["name"] for s in summary["segments"]} - {"general"} == {"/arts", "/cakes", "Cyclists"}
 
 
+def news(url, topics, views_per_story, count=200_000):
+    """Each visitor follows one topic, and mostly reads its newest stories."""
+    chance, lines = random.Random(0), []
+    for at in range(count):
+        topic = topics[at // 6 % len(topics)] if chance.random() < 0.85 else chance.choice(topics)
+        story = at // views_per_story - int(min(chance.paretovariate(0.5), 2000))
+        letters = "".join(random.Random(f"{topic}{story}").choices("abcdefghij", k=18))
+        path = url.format(topic, letters[:6], letters[6:12], letters[12:])
+        lines.append(line(path, at=at, user=f"u{at // 6}"))
+    return lines
+
+
+@pytest.mark.parametrize(
+    ("url", "topics", "views_per_story"),
+    [
+        ("/{}/{}-{}-{}", TOPICS[:5], 500),
+        ("/{}/{}-{}-{}", TOPICS[:2], 7000),
+        ("/2026/03/{}-{}-{}-{}", TOPICS[:5], 10_000),
+    ],
+)
+def test_segments_outlast_the_stories_of_a_news_site(url, topics, views_per_story):
+    segmenter = Segmenter()
+    segmenter.process(news(url, topics, views_per_story))
+    summary = segmenter.summary()
+    assert summary["retired_segments"] == []
+    names = [segment["name"] for segment in summary["segments"] if segment["id"]]
+    assert sorted(topic for name in names for topic in topics if topic in name) == topics
+
+
 def test_home_and_hub_pages_are_no_audience():
     lines = readers(0, 20_000, lambda chance, _: [chance.choice(TOPICS)] * 3 + ["latest"])
     lines[::8] = [text.replace(text.split()[6], "/") for text in lines[::8]]
