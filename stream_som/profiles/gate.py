@@ -22,8 +22,8 @@ from stream_som.profiles.visitors import VisitorTable
 from stream_som.settings import Settings
 from stream_som.state import Stateful
 from stream_som.text.column import Texts
-from stream_som.text.index import IndexArrays, number, staging
-from stream_som.text.scan import copy, digest, mix, widened
+from stream_som.text.index import IndexArrays, number
+from stream_som.text.scan import digest, mix, widened
 from stream_som.traffic.views import GOAL, PROBE, VIEW, Views
 
 FULL_WEIGHT_VIEWS = 10
@@ -147,8 +147,7 @@ def _admit(
         if is_scanner(suspects, key, time, limits.scanner_misses):
             verdicts[row] = Skip.SCANNER.value
             continue
-        end = copy(visitors.data, visitors.starts[row], visitors.ends[row], ids.data, staging(ids))
-        visitor = number(ids, end, kind == VIEW)
+        visitor = number(ids, visitors.data, visitors.starts[row], visitors.ends[row], kind == VIEW)
         out = passed[count]
         if kind == VIEW:
             record = records[visitor]

@@ -1,5 +1,10 @@
 """Watches how well the map fits, and tells when it has become worse."""
 
+import functools
+from importlib.machinery import PathFinder
+from importlib.util import find_spec, module_from_spec
+from typing import Any
+
 import numpy as np
 
 from stream_som.arrays import Array
@@ -45,10 +50,18 @@ class DriftWatch(Stateful):
 
 def _adwin_fires(ratios: Array, last: int) -> bool:
     """A fresh detector reads the window, so that a snapshot needs none of its insides."""
-    from river.drift import ADWIN  # slow to load, and steady traffic never gets here
-
-    detector, fired = ADWIN(clock=1), []
+    detector, fired = _adwin_class()(clock=1), []
     for ratio in ratios:
         detector.update(100 * ratio)  # in percent, where its bound rests on the variance
         fired.append(detector.drift_detected)
     return any(fired[-last:])
+
+
+@functools.cache
+def _adwin_class() -> Any:
+    """River's ADWIN without its package, whose imports would stall the stream for half a second."""
+    package: Any = find_spec("river.drift")
+    spec: Any = PathFinder.find_spec("river.drift.adwin", package.submodule_search_locations)
+    module = module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module.ADWIN

@@ -8,10 +8,11 @@ import numpy as np
 from stream_som.arrays import Array, grown
 from stream_som.jit import inlined, kernel
 from stream_som.state import State, Stateful
-from stream_som.text.column import Texts
+from stream_som.text.column import Texts, byte_array
 from stream_som.text.scan import NEWLINE, copy, digest, same
 
 _LOW = 0xFFFFFFFF
+_TAG = _LOW >> 1
 
 
 class IndexArrays(NamedTuple):
@@ -54,10 +55,7 @@ class StringIndex(Stateful):
         return self.arrays.data[self.arrays.starts[number] : self.used_bytes].tobytes()
 
     def number_of(self, string: bytes) -> int | None:
-        arrays = self.reserve(1, len(string))
-        end = self.used_bytes + len(string)
-        arrays.data[self.used_bytes : end] = np.frombuffer(string, np.uint8)
-        number = _look_up(arrays, end)
+        number = _look_up(self.arrays, byte_array(string))
         return number if number >= 0 else None
 
     def keep(self, wanted: Array) -> None:
@@ -87,45 +85,68 @@ def _slots_for(count: int) -> Array:
 
 
 @inlined
+def next_match(index: IndexArrays, hashed: int, slot: int) -> tuple[int, int]:
+    """From a slot on, the next with this hash or else a free one, and its string's number or -1."""
+    mask = len(index.slots) - 1
+    entry = index.slots[slot & mask]
+    while entry and entry >> 32 != hashed & _TAG:
+        slot += 1
+        entry = index.slots[slot & mask]
+    return slot & mask, (entry & _LOW) - 1
+
+
+@inlined
 def staging(index: IndexArrays) -> int:
-    """Where in `index.data` to write a string before calling `number`."""
+    """Where in `index.data` to write a string and its newline before calling `add`."""
     return int(index.starts[index.size[0]])
 
 
 @inlined
-def number(index: IndexArrays, end: int, add: bool) -> int:
-    """The number of the staged string. A new one gets the next number, or -1 unless `add`."""
-    start = staging(index)
-    tag = digest(index.data, start, end, index.seed) & (_LOW >> 1)
-    mask = len(index.slots) - 1
-    slot = tag & mask
-    while index.slots[slot]:
-        if index.slots[slot] >> 32 == tag:
-            found = (index.slots[slot] & _LOW) - 1
-            at = index.starts[found]
-            if index.starts[found + 1] - 1 - at == end - start and same(
-                index.data, at, index.data, start, end - start
-            ):
-                return int(found)
-        slot = (slot + 1) & mask
-    if not add:
-        return -1
-    index.data[end] = NEWLINE
+def add(index: IndexArrays, hashed: int, free_slot: int, end: int) -> int:
+    """Give the staged string the next number."""
     index.size[0] += 1
-    index.starts[index.size[0]] = end + 1
-    index.slots[slot] = tag << 32 | index.size[0]
+    index.starts[index.size[0]] = end
+    index.slots[free_slot] = (hashed & _TAG) << 32 | index.size[0]
     return int(index.size[0] - 1)
 
 
+@inlined
+def holds(index: IndexArrays, at: int, text: Array, start: int, end: int) -> bool:
+    """Whether the line at a place in `index.data` is this range of text."""
+    stop = at + end - start
+    ends_there = stop < staging(index) and index.data[stop] == NEWLINE
+    return bool(ends_there and same(index.data, at, text, start, end - start))
+
+
+@inlined
+def stage(index: IndexArrays, at: int, text: Array, start: int, end: int) -> int:
+    """Write a line in `index.data`, and return where the next would start."""
+    at = copy(text, start, end, index.data, at)
+    index.data[at] = NEWLINE
+    return at + 1
+
+
+@inlined
+def number(index: IndexArrays, text: Array, start: int, end: int, adding: bool) -> int:
+    """The number of a range of text. A new one gets the next number, or -1 unless `adding`."""
+    hashed = digest(text, start, end, index.seed)
+    slot, found = next_match(index, hashed, hashed)
+    while found >= 0 and not holds(index, index.starts[found], text, start, end):
+        slot, found = next_match(index, hashed, slot + 1)
+    if found < 0 and adding:
+        return add(index, hashed, slot, stage(index, staging(index), text, start, end))
+    return found
+
+
 @kernel
-def _look_up(index: IndexArrays, end: int) -> int:
-    return number(index, end, False)
+def _look_up(index: IndexArrays, text: Array) -> int:
+    return number(index, text, 0, len(text), False)
 
 
 @kernel
 def _add_stored(index: IndexArrays) -> None:
     for stored in range(len(index.starts) - 1):
-        number(index, index.starts[stored + 1] - 1, True)
+        number(index, index.data, index.starts[stored], index.starts[stored + 1] - 1, True)
 
 
 @kernel

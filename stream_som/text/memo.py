@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from stream_som.arrays import Array, grown
-from stream_som.jit import kernel
+from stream_som.jit import inlined, kernel
 from stream_som.text.column import Texts
-from stream_som.text.index import IndexArrays, StringIndex, number, staging
-from stream_som.text.scan import NEWLINE, copy
+from stream_som.text.index import IndexArrays, StringIndex, add, holds, next_match, stage, staging
+from stream_som.text.scan import digest
 
 MAX_ENTRIES = 1 << 18
 MAX_BYTES = 16 << 20
@@ -55,14 +55,30 @@ class Memo:
         self._starts[first + 1 : last + 1] = used + new.ends + 1
 
 
+@inlined
+def _is_key(index: IndexArrays, entry: int, text: Array, line: Array, fields: Array) -> bool:
+    at = index.starts[entry]
+    for field in fields:
+        if not holds(index, at, text, line[field, 0], line[field, 1]):
+            return False
+        at += line[field, 1] - line[field, 0] + 1
+    return True
+
+
 @kernel
 def _number_keys(
     index: IndexArrays, text: Array, spans: Array, rows: Array, fields: Array, entries: Array
 ) -> None:
     for k in range(len(rows)):
-        at = staging(index)
+        line, hashed = spans[rows[k]], index.seed
         for field in fields:
-            at = copy(text, spans[rows[k], field, 0], spans[rows[k], field, 1], index.data, at)
-            index.data[at] = NEWLINE
-            at += 1
-        entries[k] = number(index, at - 1, True)
+            hashed = digest(text, line[field, 0], line[field, 1], hashed)
+        slot, entry = next_match(index, hashed, hashed)
+        while entry >= 0 and not _is_key(index, entry, text, line, fields):
+            slot, entry = next_match(index, hashed, slot + 1)
+        if entry < 0:
+            at = staging(index)
+            for field in fields:
+                at = stage(index, at, text, line[field, 0], line[field, 1])
+            entry = add(index, hashed, slot, at)
+        entries[k] = entry
