@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from stream_som.arrays import Array
+from stream_som.arrays import Array, joined
 from stream_som.assignments import Assigned, Forgotten
 from stream_som.logs.requests import Skip, count_skips
 from stream_som.model import Model
@@ -123,7 +123,7 @@ class Pipeline(Stateful):
         cells = matches["cell"]
         outcome.trace.append(Placed(views["key"], sections, cells, self.segment_of_cell[cells]))
         if learn:
-            self.period = np.concatenate([self.period, matches])
+            self.period = joined(self.period, matches)
             self.period_depths = np.concatenate([self.period_depths, depths])
 
     def _publish(

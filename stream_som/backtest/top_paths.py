@@ -9,7 +9,7 @@ from stream_som.jit import kernel
 from stream_som.logs.requests import CLIENT, FORWARDED, USER, VISITOR, Skip
 from stream_som.text.column import Texts, to_text
 from stream_som.text.memo import Memo
-from stream_som.text.scan import digest, find, mix, widened
+from stream_som.text.scan import digest, expect, find, mix, widened
 from stream_som.text.tally import MIN_VISITORS, Tally, christen, count
 from stream_som.traffic.addresses import Networks
 from stream_som.traffic.front import Judged
@@ -73,6 +73,7 @@ def _count(
     resolved: Array,
 ) -> None:
     for line in range(len(skip)):
+        expect(pages.data, pages.starts[min(line + 8, len(skip) - 1)])
         if Skip.BLANK.value <= skip[line] <= Skip.EXCLUDED.value:
             continue
         start, reason = pages.starts[line], widened(skip[line])

@@ -22,8 +22,8 @@ from stream_som.profiles.visitors import VisitorTable
 from stream_som.settings import Settings
 from stream_som.state import Stateful
 from stream_som.text.column import Texts
-from stream_som.text.index import IndexArrays, number
-from stream_som.text.scan import digest, mix, widened
+from stream_som.text.index import IndexArrays, hash_of, number
+from stream_som.text.scan import digest, expect, mix, widened
 from stream_som.traffic.views import GOAL, PROBE, VIEW, Views
 
 FULL_WEIGHT_VIEWS = 10
@@ -137,6 +137,9 @@ def _admit(
         if full or views == limits.views or clock.now >= limits.sweep_at:
             return row, count
         time, kind = widened(events[row].time), events[row].kind
+        if row + 8 < len(events):
+            hash_of(ids, visitors.data, visitors.starts[row + 8], visitors.ends[row + 8])
+            expect(pages.data, pages.starts[row + 8])
         key = digest(visitors.data, visitors.starts[row], visitors.ends[row], 0)
         if not tick(clock, time):
             verdicts[row] = Skip.FUTURE.value

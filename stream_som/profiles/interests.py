@@ -1,5 +1,6 @@
 """A visitor's profile: their latest views, counted by section, with older ones fading."""
 
+import functools
 import math
 
 import numpy as np
@@ -9,6 +10,7 @@ from stream_som.jit import inlined, kernel
 from stream_som.profiles.visitors import HISTORY
 from stream_som.som.samples import Rows
 from stream_som.state import Stateful
+from stream_som.text.scan import expect
 
 FADES = np.array([0.6, 0.7, 0.8, 0.9])
 """On some sites the last page says most, and on others the habit does. The stream picks."""
@@ -56,7 +58,12 @@ class Interests(Stateful):
 
     @property
     def _powers(self) -> Array:
-        return np.cumprod([1.0] + [self._fixed or self.fade] * (HISTORY - 1))
+        return _powers_of(self._fixed or self.fade)
+
+
+@functools.cache
+def _powers_of(fade: float) -> Array:
+    return np.cumprod([1.0] + [fade] * (HISTORY - 1))
 
 
 def _room(samples: int) -> Rows:
@@ -117,13 +124,14 @@ def _record(
     for index in range(len(views)):
         view, section = views[index], sections[index]
         history = histories[view.visitor]
+        expect(histories, views[min(index + 8, len(views) - 1)].visitor)
         depth = 0
         for lag in range(HISTORY):
             depth += history[lag] != 0
         if len(pairs):
-            row = pairs[section]
+            row, part = pairs[section], view.importance / depth
             for lag in range(depth):
-                row[np.uint32(history[lag] - 1)] += view.importance / depth
+                row[np.uint32(history[lag] - 1)] += part
             if depth == 0:  # keeps sections apart on a site where few visitors view two pages
                 row[section] += _SELF_PAIRING
             elif depth > 1 and (view.key + view.views) % _TRIAL_EVERY == 0:

@@ -1,5 +1,6 @@
 """Which groups of pages are sections, as the traffic changes."""
 
+import functools
 import re
 from collections import defaultdict
 from typing import NamedTuple
@@ -32,6 +33,21 @@ def _is_story(trail: str) -> bool:
     """Whether this is a single article, going by a name of three words or more."""
     _, slash, last = trail.rpartition("/")
     return bool(slash) and not trail.startswith(NAMED_MARK) and len(_WORD_BREAKS.split(last)) > 2
+
+
+class _Kinds(NamedTuple):
+    navigation: Array
+    stories: Array
+    words: Array
+
+
+@functools.lru_cache(8)
+def _kinds_of(trails: tuple[str, ...], navigation: str) -> _Kinds:
+    paths = pl.Series(trails).str.replace(rf"^{NAMED_MARK}.*|^[^/]*", "")
+    passing = (paths.str.contains(navigation) | (paths == "/")).to_numpy(writable=True)
+    passing[OTHER] = True
+    words = [trail.endswith("*") for trail in trails]
+    return _Kinds(passing, np.array([*map(_is_story, trails)]), np.array(words))
 
 
 class Remap(NamedTuple):
@@ -103,13 +119,10 @@ class Sections(Stateful):
 
     def navigation(self) -> Array:
         """Which sections say nothing of a visitor's interests, going by their names."""
-        trails = pl.Series(self.trails).str.replace(rf"^{NAMED_MARK}.*|^[^/]*", "")
-        mask = (trails.str.contains(self._navigation) | (trails == "/")).to_numpy(writable=True)
-        mask[OTHER] = True
-        return mask
+        return self._kinds.navigation
 
     def stories(self) -> Array:
-        return np.array([_is_story(trail) for trail in self.trails])
+        return self._kinds.stories
 
     def coverage(self) -> Array:
         """The part of the views that each section could have held, which it did hold."""
@@ -117,19 +130,19 @@ class Sections(Stateful):
         return np.asarray(np.minimum((self.views + 1) / (could + 1), 1.0))
 
     @property
-    def _words(self) -> Array:
-        return np.array([trail.endswith("*") for trail in self.trails])
+    def _kinds(self) -> _Kinds:
+        return _kinds_of(tuple(self.trails), self._navigation)
 
     @property
     def say(self) -> Array:
         """How much a view counts in the segments: little, for a word that mostly gives way."""
-        return np.where(self._words, self.coverage(), 1.0)
+        return np.where(self._kinds.words, self.coverage(), 1.0)
 
     @property
     def standing(self) -> Array:
         """Each section's size, as the segments see it."""
         # A new word's earlier views went to other words, and count as far as later ones confirm.
-        earlier = self._words * np.minimum(self.before, self.views)
+        earlier = self._kinds.words * np.minimum(self.before, self.views)
         return np.asarray((self.views + earlier) * self.say)
 
     def candidates(self, pages: Texts, views: Array, *, learn: bool) -> Array:

@@ -26,7 +26,9 @@ class Timing(Stateful):
     def revise(self, fade: float) -> Array:
         """End a period, and return its views."""
         views, self.views = self.views, np.zeros_like(self.views)
-        self.chances = (self.chances + _by_chance(views)) * fade
+        used = len(np.trim_zeros(views, "b"))
+        self.chances[:used, :used] += _by_chance(views[:used])
+        self.chances *= fade
         return views
 
     def present(self, views: Array) -> Present:

@@ -53,8 +53,8 @@ class VisitorTable(Stateful):
     def reserve(self, visitors: Texts) -> IndexArrays:
         """Make room in case all of these are new."""
         count = len(visitors.starts)
-        self.records = grown(self.records, len(self) + count)
-        self.histories = grown(self.histories, len(self) + count)
+        self.records = grown(self.records, len(self) + count, len(self))
+        self.histories = grown(self.histories, len(self) + count, len(self))
         return self.ids.reserve(count, int((visitors.ends - visitors.starts).sum()))
 
     def forget(self, gone: Array) -> None:

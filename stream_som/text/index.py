@@ -9,7 +9,7 @@ from stream_som.arrays import Array, grown
 from stream_som.jit import inlined, kernel
 from stream_som.state import State, Stateful
 from stream_som.text.column import Texts, byte_array
-from stream_som.text.scan import NEWLINE, copy, digest, same
+from stream_som.text.scan import NEWLINE, copy, digest, expect, same
 
 _LOW = 0xFFFFFFFF
 _TAG = _LOW >> 1
@@ -43,7 +43,8 @@ class StringIndex(Stateful):
         if count * 10 > len(slots) * 7:
             slots, old = _slots_for(count), slots
             _move_slots(old, slots, np.empty(0, np.uint32))
-        starts, data = grown(starts, count + 1), grown(data, self.used_bytes + length + strings)
+        starts = grown(starts, count + 1, len(self) + 1)
+        data = grown(data, self.used_bytes + length + strings, self.used_bytes)
         self.arrays = IndexArrays(slots, starts, data, size, seed)
         return self.arrays
 
@@ -82,6 +83,13 @@ class StringIndex(Stateful):
 
 def _slots_for(count: int) -> Array:
     return np.zeros(1 << max(4, (count * 3 // 2).bit_length()), np.int64)
+
+
+@inlined
+def hash_of(index: IndexArrays, text: Array, start: int, end: int) -> int:
+    hashed = digest(text, start, end, index.seed)
+    expect(index.slots, hashed & (len(index.slots) - 1))
+    return hashed
 
 
 @inlined
@@ -152,22 +160,24 @@ def _add_stored(index: IndexArrays) -> None:
 @kernel
 def keep_rows(data: Array, starts: Array, wanted: Array) -> None:
     """Close up the wanted ranges of some bytes in place, and zero the rest."""
-    at = 0
-    for row in range(len(wanted)):
-        if wanted[row]:
-            at = copy(data, starts[row], starts[row + 1], data, at)
+    at = first = 0
+    for row in range(len(wanted) + 1):
+        if row == len(wanted) or not wanted[row]:  # a whole run of wanted rows moves at once
+            at, first = copy(data, starts[first], starts[row], data, at), row + 1
     data[at : starts[len(wanted)]] = 0
 
 
 @kernel
 def _move_slots(old: Array, new: Array, renumbered: Array) -> None:
     """`renumbered` is empty, or has each string's new number plus one, or 0 to drop it."""
-    mask = len(new) - 1
-    for entry in old:
-        if entry and len(renumbered):
-            entry = entry & ~_LOW | renumbered[(entry & _LOW) - 1]
-        if entry & _LOW:
-            slot = entry >> 32 & mask
-            while new[slot]:
-                slot = (slot + 1) & mask
-            new[slot] = entry
+    mask, kept = len(new) - 1, 0
+    for entry in old:  # closing them up first spares a branch that cannot be predicted
+        if len(renumbered):
+            entry = entry & ~_LOW | renumbered[max((entry & _LOW) - 1, 0)] * (entry != 0)
+        old[kept] = entry
+        kept += entry & _LOW != 0
+    for entry in old[:kept]:
+        slot = entry >> 32 & mask
+        while new[slot]:
+            slot = (slot + 1) & mask
+        new[slot] = entry

@@ -8,7 +8,7 @@ from stream_som.arrays import Array, grown
 from stream_som.jit import inlined, kernel
 from stream_som.text.column import Texts
 from stream_som.text.index import IndexArrays, StringIndex, add, holds, next_match, stage, staging
-from stream_som.text.scan import digest
+from stream_som.text.scan import digest, expect
 
 MAX_ENTRIES = 1 << 18
 MAX_BYTES = 16 << 20
@@ -69,10 +69,21 @@ def _is_key(index: IndexArrays, entry: int, text: Array, line: Array, fields: Ar
 def _number_keys(
     index: IndexArrays, text: Array, spans: Array, rows: Array, fields: Array, entries: Array
 ) -> None:
-    for k in range(len(rows)):
-        line, hashed = spans[rows[k]], index.seed
-        for field in fields:
-            hashed = digest(text, line[field, 0], line[field, 1], hashed)
+    last = len(rows) - 1
+    for k in range(-8, len(rows)):
+        if k + 8 <= last:
+            far, near = spans[rows[min(k + 32, last)]], spans[rows[min(k + 20, last)]]
+            line, hashed = spans[rows[k + 8]], index.seed
+            for field in fields:
+                expect(far, field)
+                expect(text, near[field, 0])
+                expect(text, near[field, 1])
+                hashed = digest(text, line[field, 0], line[field, 1], hashed)
+            expect(index.slots, hashed & (len(index.slots) - 1))
+            entries[k + 8] = hashed
+        if k < 0:
+            continue
+        line, hashed = spans[rows[k]], entries[k]
         slot, entry = next_match(index, hashed, hashed)
         while entry >= 0 and not _is_key(index, entry, text, line, fields):
             slot, entry = next_match(index, hashed, slot + 1)

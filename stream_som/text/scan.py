@@ -49,6 +49,17 @@ def _load(_: Any, address: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
+def _prefetch(_: Any, address: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # read, keep close, data
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *(f.type for f in flags)])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [builder.inttoptr(values[0], cgutils.voidptr_t), *flags])
+
+    return types.void(types.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
 def _folded_product(_: Any, first: Any, second: Any) -> Any:
     """The two halves of a 128-bit product, xored."""
 
@@ -70,6 +81,12 @@ def widened(number: Any) -> int:
 @inlined
 def _address(text: Array, at: int) -> int:
     return int(types.intp(text.ctypes.data) + at)
+
+
+@inlined
+def expect(array: Array, row: int) -> None:
+    """Have the processor fetch a row that will be read soon. Any row is safe, even past the end."""
+    _prefetch(_address(array, row * array.strides[0]))
 
 
 @inlined
