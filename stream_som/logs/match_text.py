@@ -108,7 +108,7 @@ def _cell_end(text: Array, at: int, end: int) -> int:
     return at if at <= end else _NO
 
 
-@helper
+@inlined
 def match_template(
     text: Array, at: int, end: int, templates: Templates, first: int, fields: Array
 ) -> tuple[bool, int]:

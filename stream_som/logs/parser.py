@@ -10,7 +10,7 @@ import polars as pl
 
 from stream_som.arrays import Array
 from stream_som.errors import UserError
-from stream_som.jit import helper, inlined, kernel
+from stream_som.jit import inlined, kernel
 from stream_som.logs import templates
 from stream_som.logs.escapes import unescape
 from stream_som.logs.fields import settle
@@ -154,7 +154,7 @@ def _trimmed(text: Array, start: int, end: int) -> tuple[int, int]:
     return start, end
 
 
-@helper
+@inlined
 def _read_line(
     text: Array,
     known: Templates,

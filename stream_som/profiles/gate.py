@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_som.arrays import Array
-from stream_som.jit import kernel
+from stream_som.jit import inlined, kernel
 from stream_som.logs.requests import Skip
 from stream_som.profiles import recent
 from stream_som.profiles.behaviour import (
@@ -17,7 +17,7 @@ from stream_som.profiles.behaviour import (
     note_miss,
 )
 from stream_som.profiles.clock import CLOCK, tick
-from stream_som.profiles.recent import crowded, is_repeat
+from stream_som.profiles.recent import crowded, first_slot, is_repeat
 from stream_som.profiles.visitors import VisitorTable
 from stream_som.settings import Settings
 from stream_som.state import Stateful
@@ -29,6 +29,7 @@ from stream_som.traffic.views import GOAL, PROBE, VIEW, Views
 FULL_WEIGHT_VIEWS = 10
 """After this many views in a day, a visitor's k-th counts 10/k, so no one owns the model."""
 
+_AHEAD = 8
 _VISIT_GAP = 1800
 _SWEEPS_PER_LIFETIME = 30
 
@@ -99,7 +100,8 @@ class Gate(Stateful):
         passed = np.zeros(len(views.events), PASSED)
         # fmt: off
         judged, count = _admit(views.events, views.visitors, views.pages, ids, table.records,
-                               self.clock, self.recent, self.suspects, limits, verdicts, passed)
+                               self.clock, self.recent, self.suspects, limits, verdicts, passed,
+                               np.empty((_AHEAD, 3), np.int64))
         # fmt: on
         if crowded(self.recent):  # lines may come late, so keep a second window
             self.recent = recent.pruned(self.recent, self.now - 2 * self._repeat_seconds)
@@ -117,6 +119,27 @@ class Gate(Stateful):
         return None
 
 
+@inlined
+def _look_ahead(
+    row: int,
+    visitors: Texts,
+    pages: Texts,
+    ids: IndexArrays,
+    repeats: Array,
+    suspects: Array,
+    hashes: Array,
+) -> None:
+    """Hash a row some rows early, so that its places in the tables arrive from memory in time."""
+    if row < len(visitors.starts):
+        start, end, out = visitors.starts[row], visitors.ends[row], hashes[row % _AHEAD]
+        out[0] = key = digest(visitors.data, start, end, 0)
+        out[1] = page = digest(pages.data, pages.starts[row], pages.ends[row], key)
+        out[2] = hash_of(ids, visitors.data, start, end)
+        expect(suspects, key & (SUSPECTS - 1))
+        expect(repeats, first_slot(repeats, page))
+        expect(pages.data, pages.starts[min(row + _AHEAD, len(pages.starts) - 1)])
+
+
 @kernel
 def _admit(
     events: Array,
@@ -130,17 +153,22 @@ def _admit(
     limits: _Limits,
     verdicts: Array,
     passed: Array,
+    hashes: Array,
 ) -> tuple[int, int]:
     clock, count, views = clocks[0], 0, 0
+    for row in range(_AHEAD):
+        _look_ahead(row, visitors, pages, ids, repeats, suspects, hashes)
     for row in range(len(events)):
         full = ids.size[0] > limits.max_visitors or crowded(repeats)
         if full or views == limits.views or clock.now >= limits.sweep_at:
             return row, count
         time, kind = widened(events[row].time), events[row].kind
-        if row + 8 < len(events):
-            hash_of(ids, visitors.data, visitors.starts[row + 8], visitors.ends[row + 8])
-            expect(pages.data, pages.starts[row + 8])
-        key = digest(visitors.data, visitors.starts[row], visitors.ends[row], 0)
+        key, page, hashed = (
+            hashes[row % _AHEAD, 0],
+            hashes[row % _AHEAD, 1],
+            hashes[row % _AHEAD, 2],
+        )
+        _look_ahead(row + _AHEAD, visitors, pages, ids, repeats, suspects, hashes)
         if not tick(clock, time):
             verdicts[row] = Skip.FUTURE.value
             continue
@@ -150,11 +178,12 @@ def _admit(
         if is_scanner(suspects, key, time, limits.scanner_misses):
             verdicts[row] = Skip.SCANNER.value
             continue
-        visitor = number(ids, visitors.data, visitors.starts[row], visitors.ends[row], kind == VIEW)
+        visitor = number(
+            ids, hashed, visitors.data, visitors.starts[row], visitors.ends[row], kind == VIEW
+        )
         out = passed[count]
         if kind == VIEW:
             record = records[visitor]
-            page = digest(pages.data, pages.starts[row], pages.ends[row], key)
             record.seen = max(widened(record.seen), time, clock.now)
             if is_poller(record, page, time, limits.poller_beats):
                 verdicts[row] = Skip.POLLER.value

@@ -20,10 +20,15 @@ def crowded(table: Array) -> bool:
 
 
 @inlined
+def first_slot(table: Array, key: int) -> int:
+    return key >> 1 & (len(table) - 2)
+
+
+@inlined
 def is_repeat(table: Array, key: int, time: int, window: int) -> bool:
     """Whether the key was counted within the window. If not, it is counted now."""
     mask, key = len(table) - 2, key | 1
-    slot = key >> 1 & mask
+    slot = first_slot(table, key)
     while table[slot, 0] and table[slot, 0] != key:
         slot = (slot + 1) & mask
     if table[slot, 0] and abs(time - table[slot, 1]) < window:

@@ -187,8 +187,10 @@ class Sections(Stateful):
         least, split = (
             self.total * s for s in (self._settings.min_share, self._settings.split_share)
         )
-        shared = shared[(rising | (entries["weight"] >= least) | (entries["group"] == 0))[shared]]
-        rows = entries[["key", "group", "weight", "pin"]][shared].tolist()
+        heavy = entries["weight"][shared] >= least
+        shared = shared[rising[shared] | heavy | (entries["group"][shared] == 0)]
+        columns = (entries[name][shared].tolist() for name in ("key", "group", "weight", "pin"))
+        rows = list(zip(*columns, strict=True))
         weights = {key: weight for key, _, weight, _ in rows}
         roots = {key for key, group, _, _ in rows if not group}
         in_parts: defaultdict[int, float] = defaultdict(float)
@@ -206,8 +208,10 @@ class Sections(Stateful):
             elif not group:  # a host, which needs a section only if it is one of several
                 wanted = bool(name) and least <= weight < _NEARLY_ALL * self.total
             else:
-                busy = whole >= (_FLAT * split if _is_story(name) else split)
-                wanted = group in roots or (busy and weight < _NEARLY_ALL * whole)
+                wanted = group in roots or (
+                    weight < _NEARLY_ALL * whole
+                    and whole >= (_FLAT * split if _is_story(name) else split)
+                )
             in_parts[group] += weight * (wanted or pinned > 0 or weight >= _NEARLY_ALL * whole)
             if wanted and not pinned:
                 parts.append((weight, name, entry, group))

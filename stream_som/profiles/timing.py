@@ -26,7 +26,7 @@ class Timing(Stateful):
     def revise(self, fade: float) -> Array:
         """End a period, and return its views."""
         views, self.views = self.views, np.zeros_like(self.views)
-        used = len(np.trim_zeros(views, "b"))
+        used = np.flatnonzero(views).max(initial=0) + 1
         self.chances[:used, :used] += _by_chance(views[:used])
         self.chances *= fade
         return views

@@ -72,7 +72,7 @@ def _stem(text: Array, start: int, end: int) -> tuple[int, int]:
     return (cut if cut > start and text[cut - 1] == DASH else start), stop
 
 
-@helper
+@inlined
 def _count(
     entries: Array, names: Array, view: Array, key: int, parent: int, name: Array, length: int
 ) -> bool:

@@ -104,14 +104,14 @@ class AudienceMap(Stateful):
         themes[self.slot_of_cell, np.arange(self.lattice.cells)] *= 1.05
         self.slot_of_cell = live[themes[live].argmax(axis=0)]
         self.home_of_slot[:] = -1
-        for slot in live:  # one that has won no cell takes the most doubtful of the spare ones
-            own = self.slot_of_cell == slot
-            spare = np.bincount(self.slot_of_cell)[self.slot_of_cell] > 1
-            spare[self.home_of_slot[self.home_of_slot >= 0]] = False
-            fit = themes[slot] if own.any() else themes[slot] - themes[live].max(axis=0)
-            if len(cells := np.flatnonzero(own if own.any() else spare)):
-                self.home_of_slot[slot] = home = cells[fit[cells].argmax()]
-                self.slot_of_cell[home] = slot
+        own = self.slot_of_cell == live[:, None]
+        housed, homes = own.any(axis=1), np.where(own, themes[live], -np.inf).argmax(axis=1)
+        self.home_of_slot[live[housed]] = homes[housed]
+        for slot in live[~housed]:  # it takes the most doubtful of the cells that are no home
+            doubt = themes[slot] - themes[live].max(axis=0)
+            doubt[self.home_of_slot[self.home_of_slot >= 0]] = -np.inf
+            if np.isfinite(doubt[home := doubt.argmax()]):
+                self.home_of_slot[slot], self.slot_of_cell[home] = home, slot
 
 
 def _sum_by(slots: Array, rows: Array) -> Array:

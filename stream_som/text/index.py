@@ -135,9 +135,8 @@ def stage(index: IndexArrays, at: int, text: Array, start: int, end: int) -> int
 
 
 @inlined
-def number(index: IndexArrays, text: Array, start: int, end: int, adding: bool) -> int:
+def number(index: IndexArrays, hashed: int, text: Array, start: int, end: int, adding: bool) -> int:
     """The number of a range of text. A new one gets the next number, or -1 unless `adding`."""
-    hashed = digest(text, start, end, index.seed)
     slot, found = next_match(index, hashed, hashed)
     while found >= 0 and not holds(index, index.starts[found], text, start, end):
         slot, found = next_match(index, hashed, slot + 1)
@@ -148,13 +147,14 @@ def number(index: IndexArrays, text: Array, start: int, end: int, adding: bool) 
 
 @kernel
 def _look_up(index: IndexArrays, text: Array) -> int:
-    return number(index, text, 0, len(text), False)
+    return number(index, hash_of(index, text, 0, len(text)), text, 0, len(text), False)
 
 
 @kernel
 def _add_stored(index: IndexArrays) -> None:
     for stored in range(len(index.starts) - 1):
-        number(index, index.data, index.starts[stored], index.starts[stored + 1] - 1, True)
+        start, end = index.starts[stored], index.starts[stored + 1] - 1
+        number(index, hash_of(index, index.data, start, end), index.data, start, end, True)
 
 
 @kernel
