@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from benchmarks.harness import COMMAND, SCRATCH, Row, Run, generated, rates, timed
 
 LINES = 5_000_000
-PLAIN_LINES = 500_000  # the script's rate is flat, and the whole log would take it ten minutes
+PLAIN_LINES = 500_000  # the script's rate is flat, and the whole log would take it minutes
 
 
 def counted(run: Run, what: str = "lines") -> int:
@@ -40,7 +40,7 @@ def run() -> Iterator[Row]:
         yield f"{name}: time with the report", *seconds, reported.seconds / written.seconds
         yield rates(f"{name}: peak memory", reported.megabytes, "GoAccess", peer.megabytes, " MB")
     short = generated("pages.log", PLAIN_LINES, "--pages-only")
-    plain = timed(sys.executable, "-m", "benchmarks.peers.plain", short)
+    plain = timed(sys.executable, "-m", "benchmarks.peers.plain", short, repeats=3)
     assert json.loads(plain.output)["page_views"] == PLAIN_LINES
     assert counted(ours, "page views") > 0.99 * LINES
     yield rates(

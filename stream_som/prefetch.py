@@ -2,10 +2,13 @@
 
 import queue
 import threading
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 
 def prefetched(items: Iterable[Item], ahead: int = 2) -> Iterator[Item]:
@@ -32,3 +35,17 @@ def prefetched(items: Iterable[Item], ahead: int = 2) -> Iterator[Item]:
         if isinstance(entry, BaseException):
             raise entry
         yield entry[0]
+
+
+def delegated(
+    work: Callable[[Item], Result], items: Iterable[Item], ahead: int = 4
+) -> Iterator[tuple[Item, Result]]:
+    """Each item with its result, in order. This thread makes the items, and another works."""
+    pending: deque[tuple[Item, Future[Result]]] = deque()
+    with ThreadPoolExecutor(1) as worker:
+        for item in items:
+            pending.append((item, worker.submit(work, item)))
+            while pending and (len(pending) > ahead or pending[0][1].done()):
+                first, result = pending.popleft()
+                yield first, result.result()
+        yield from ((item, result.result()) for item, result in pending)

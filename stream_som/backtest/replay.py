@@ -15,7 +15,7 @@ from stream_som.errors import UserError
 from stream_som.logs.parser import Block
 from stream_som.logs.requests import Skip
 from stream_som.pipeline import Outcome
-from stream_som.prefetch import prefetched
+from stream_som.prefetch import delegated, prefetched
 from stream_som.report.table import segments_csv
 from stream_som.segmenter import Segmenter, finished_copy
 from stream_som.traffic.checkup import Checkup
@@ -41,9 +41,8 @@ class Replay:
             if out:
                 drafts = stack.enter_context(replacing(*(out / name for name in names)))
                 files = dict(zip(names, drafts, strict=True))
-            for judged, outcome in self._processed(blocks):
-                self._observe(judged, outcome)
-                self._write(files, outcome.assigned)
+            for assigned in prefetched(self._assigned(prefetched(blocks))):
+                self._write(files, assigned)
             if not self._checkup.readable:
                 raise UserError(self._checkup.why_nothing_is_readable())
             if files:
@@ -58,11 +57,13 @@ class Replay:
             (out / REPORT).unlink(missing_ok=True)  # it describes an earlier run
         return summary
 
-    def _processed(self, blocks: Iterable[Block]) -> Iterator[tuple[Judged, Outcome]]:
-        """Reading, the front and the back each get a thread. The caller's keeps the books."""
+    def _assigned(self, blocks: Iterable[Block]) -> Iterator[list[Assigned]]:
+        """The back gets a thread to itself. The front's also keeps the books, which evens them."""
         front, back = self._segmenter.front, self._pipeline
-        parts = prefetched(part for block in prefetched(blocks) for part in front.read(block))
-        return prefetched((judged, back.process(judged.views)) for judged in parts)
+        parts = (part for block in blocks for part in front.read(block))
+        for judged, outcome in delegated(lambda judged: back.process(judged.views), parts):
+            self._observe(judged, outcome)
+            yield outcome.assigned
 
     def _observe(self, judged: Judged, outcome: Outcome) -> None:
         self._checkup.observe(judged)

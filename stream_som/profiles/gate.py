@@ -163,11 +163,7 @@ def _admit(
         if full or views == limits.views or clock.now >= limits.sweep_at:
             return row, count
         time, kind = widened(events[row].time), events[row].kind
-        key, page, hashed = (
-            hashes[row % _AHEAD, 0],
-            hashes[row % _AHEAD, 1],
-            hashes[row % _AHEAD, 2],
-        )
+        key, page, hashed = hashes[row % _AHEAD]
         _look_ahead(row + _AHEAD, visitors, pages, ids, repeats, suspects, hashes)
         if not tick(clock, time):
             verdicts[row] = Skip.FUTURE.value

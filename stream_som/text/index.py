@@ -86,9 +86,14 @@ def _slots_for(count: int) -> Array:
 
 
 @inlined
+def expect_slot(index: IndexArrays, hashed: int) -> None:
+    expect(index.slots, hashed & (len(index.slots) - 1))
+
+
+@inlined
 def hash_of(index: IndexArrays, text: Array, start: int, end: int) -> int:
     hashed = digest(text, start, end, index.seed)
-    expect(index.slots, hashed & (len(index.slots) - 1))
+    expect_slot(index, hashed)
     return hashed
 
 

@@ -7,11 +7,22 @@ import numpy as np
 from stream_som.arrays import Array, grown
 from stream_som.jit import inlined, kernel
 from stream_som.text.column import Texts
-from stream_som.text.index import IndexArrays, StringIndex, add, holds, next_match, stage, staging
+from stream_som.text.index import (
+    IndexArrays,
+    StringIndex,
+    add,
+    expect_slot,
+    holds,
+    next_match,
+    stage,
+    staging,
+)
 from stream_som.text.scan import digest, expect
 
 MAX_ENTRIES = 1 << 18
 MAX_BYTES = 16 << 20
+
+_AHEAD = 10
 
 Compute = Callable[[bytes], tuple[Array, bytes]]
 """From new keys, with a line for each field, to an integer code and a line of text for each key."""
@@ -65,31 +76,41 @@ def _is_key(index: IndexArrays, entry: int, text: Array, line: Array, fields: Ar
     return True
 
 
+@inlined
+def _hash(index: IndexArrays, text: Array, spans: Array, rows: Array, fields: Array, k: int) -> int:
+    """The hash of the k-th row's key. The spans and text of later rows are sent for."""
+    last = len(rows) - 1
+    far, near = spans[rows[min(k + 3 * _AHEAD, last)]], spans[rows[min(k + _AHEAD, last)]]
+    line, hashed = spans[rows[k]], index.seed
+    for field in fields:
+        expect(far, field)
+        expect(text, near[field, 0])
+        expect(text, near[field, 1])
+        hashed = digest(text, line[field, 0], line[field, 1], hashed)
+    expect_slot(index, hashed)
+    return hashed
+
+
+@inlined
+def _number(index: IndexArrays, hashed: int, text: Array, line: Array, fields: Array) -> int:
+    slot, entry = next_match(index, hashed, hashed)
+    while entry >= 0 and not _is_key(index, entry, text, line, fields):
+        slot, entry = next_match(index, hashed, slot + 1)
+    if entry >= 0:
+        return entry
+    at = staging(index)
+    for field in fields:
+        at = stage(index, at, text, line[field, 0], line[field, 1])
+    return add(index, hashed, slot, at)
+
+
 @kernel
 def _number_keys(
     index: IndexArrays, text: Array, spans: Array, rows: Array, fields: Array, entries: Array
 ) -> None:
-    last = len(rows) - 1
-    for k in range(-8, len(rows)):
-        if k + 8 <= last:
-            far, near = spans[rows[min(k + 32, last)]], spans[rows[min(k + 20, last)]]
-            line, hashed = spans[rows[k + 8]], index.seed
-            for field in fields:
-                expect(far, field)
-                expect(text, near[field, 0])
-                expect(text, near[field, 1])
-                hashed = digest(text, line[field, 0], line[field, 1], hashed)
-            expect(index.slots, hashed & (len(index.slots) - 1))
-            entries[k + 8] = hashed
-        if k < 0:
-            continue
-        line, hashed = spans[rows[k]], entries[k]
-        slot, entry = next_match(index, hashed, hashed)
-        while entry >= 0 and not _is_key(index, entry, text, line, fields):
-            slot, entry = next_match(index, hashed, slot + 1)
-        if entry < 0:
-            at = staging(index)
-            for field in fields:
-                at = stage(index, at, text, line[field, 0], line[field, 1])
-            entry = add(index, hashed, slot, at)
-        entries[k] = entry
+    # A row's hash waits in `entries` for some rows, while its slot comes from memory.
+    for k in range(-_AHEAD, len(rows)):
+        if k + _AHEAD < len(rows):
+            entries[k + _AHEAD] = _hash(index, text, spans, rows, fields, k + _AHEAD)
+        if k >= 0:
+            entries[k] = _number(index, entries[k], text, spans[rows[k]], fields)
