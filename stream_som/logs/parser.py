@@ -24,7 +24,9 @@ from stream_som.logs.requests import (
     FIELDS,
     LAST_TIME,
     LINE,
+    MAX_ID_BYTES,
     MAX_LINE_BYTES,
+    MAX_PATH_BYTES,
     MESSAGE,
     PATH,
     REQUEST,
@@ -144,6 +146,12 @@ def _is_request(fields: Array) -> bool:
 
 
 @inlined
+def _is_oversized(fields: Array) -> bool:
+    own_id = max(fields[USER, 1] - fields[USER, 0], fields[VISITOR, 1] - fields[VISITOR, 0])
+    return bool(own_id > MAX_ID_BYTES or fields[PATH, 1] - fields[PATH, 0] > MAX_PATH_BYTES)
+
+
+@inlined
 def _trimmed(text: Array, start: int, end: int) -> tuple[int, int]:
     if end - start >= 3 and (text[start], text[start + 1], text[start + 2]) == _BYTE_ORDER_MARK:
         start += 3
@@ -238,5 +246,6 @@ def _parse_lines(
             facts[row].skip = _read_line(
                 text, known, keys, cookie, scratch, fields, spans[len(facts)], facts[row]
             )
+            facts[row].oversized = _is_oversized(fields)
         at, row = end + 1, row + 1
     return row, at

@@ -53,13 +53,22 @@ def count_skips(skip: Array) -> Array:
     return np.bincount(skip, minlength=len(Skip))
 
 
-FACTS = np.dtype([("time", "i8"), ("status", "i2"), ("skip", "u1"), ("zoned", "?")], align=True)
+FACTS = np.dtype(
+    [
+        ("time", "i8"),  # in seconds since 1970
+        ("status", "i2"),  # 0 if the format has none
+        ("skip", "u1"),
+        ("zoned", "?"),
+        ("oversized", "?"),  # the path or an id is past its cap
+    ],
+    align=True,
+)
 
 
 class Requests(NamedTuple):
     text: Array  # the lines, with their escapes undone in place
     spans: Array  # (lines, fields, 2): where each field starts and ends in `text`
-    facts: Array  # time in seconds since 1970, and status, which is 0 if the format has none
+    facts: Array
 
     @property
     def readable(self) -> Array:
@@ -70,5 +79,5 @@ class Requests(NamedTuple):
         starts, ends = (self.spans[rows, field, side].astype(np.int64) for side in (0, 1))
         return Texts(self.text, starts, ends)
 
-    def lengths(self, field: int) -> Array:
-        return np.asarray(self.spans[:, field, 1] - self.spans[:, field, 0])
+    def lengths(self, field: int, rows: Array | slice = slice(None)) -> Array:
+        return np.asarray(self.spans[rows, field, 1] - self.spans[rows, field, 0])

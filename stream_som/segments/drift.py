@@ -37,8 +37,8 @@ class DriftWatch(Stateful):
         errors, counts = past.sum(axis=0)
         known = counts >= _BLOCK
         usual = np.where(known, errors, 0.0) / np.maximum(counts, 1)
-        expected = (self.window[:, 1] * usual).sum(axis=1)
-        ratios = (self.window[:, 0, known].sum(axis=1) + 1) / (expected + 1)
+        expected = np.einsum("wb,b->w", self.window[:, 1], usual)
+        ratios = (np.einsum("wb,b->w", self.window[:, 0], known) + 1) / (expected + 1)
         self.window = self.window[-_WINDOW_BLOCKS:]
         rise = float(ratios[-count:].mean())
         # ADWIN fires on a fall too, and on a change too small to matter.

@@ -147,8 +147,8 @@ class Grid(Stateful):
 
     def torn(self, matches: Array) -> Array:
         """For each match that has a runner-up, whether it lies away from the winner."""
-        ranked = matches[matches["runner_up"] >= 0]
-        return ~self.lattice.touch(ranked["cell"], ranked["runner_up"])
+        ranked = np.flatnonzero(matches["runner_up"] >= 0)
+        return ~self.lattice.touch(matches["cell"][ranked], matches["runner_up"][ranked])
 
     def u_matrix(self) -> Array:
         """Each cell's mean distance to the cells that share an edge with it."""

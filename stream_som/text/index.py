@@ -9,7 +9,7 @@ from stream_som.arrays import Array, grown
 from stream_som.jit import inlined, kernel
 from stream_som.state import State, Stateful
 from stream_som.text.column import Texts, byte_array
-from stream_som.text.scan import NEWLINE, copy, digest, expect, same
+from stream_som.text.scan import NEWLINE, copy, expect, quick_digest, same
 
 _LOW = 0xFFFFFFFF
 _TAG = _LOW >> 1
@@ -59,6 +59,10 @@ class StringIndex(Stateful):
         number = _look_up(self.arrays, byte_array(string))
         return number if number >= 0 else None
 
+    def clear(self) -> None:
+        """Start again in the same memory, which spoils any column that was handed out."""
+        self.arrays.slots[:] = self.arrays.size[0] = 0
+
     def keep(self, wanted: Array) -> None:
         """Drop the other strings. Those that stay keep their order, and are numbered anew."""
         slots, starts, data, size, seed = self.arrays
@@ -92,7 +96,7 @@ def expect_slot(index: IndexArrays, hashed: int) -> None:
 
 @inlined
 def hash_of(index: IndexArrays, text: Array, start: int, end: int) -> int:
-    hashed = digest(text, start, end, index.seed)
+    hashed = quick_digest(text, start, end, index.seed)
     expect_slot(index, hashed)
     return hashed
 

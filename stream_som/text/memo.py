@@ -17,7 +17,7 @@ from stream_som.text.index import (
     stage,
     staging,
 )
-from stream_som.text.scan import digest, expect
+from stream_som.text.scan import expect, quick_digest
 
 MAX_ENTRIES = 1 << 18
 MAX_BYTES = 16 << 20
@@ -33,11 +33,11 @@ class Memo:
 
     def __init__(self, fields: Sequence[int], compute: Compute) -> None:
         self._fields = np.array(fields, np.int64)
-        self._compute = compute
+        self._compute, self._keys = compute, StringIndex()
         self._clear()
 
     def _clear(self) -> None:
-        self._keys = StringIndex()
+        self._keys.clear()
         self._codes = np.zeros(0, np.int64)
         self._data = np.zeros(0, np.uint8)
         self._starts = np.zeros(1, np.int64)
@@ -53,8 +53,8 @@ class Memo:
         _number_keys(index, text, spans, rows, self._fields, entries)
         if len(self._keys) > known:
             self._remember(known, *self._compute(self._keys.lines_from(known)))
-        texts = Texts(self._data, self._starts[entries], self._starts[entries + 1] - 1)
-        return self._codes[entries], texts
+        starts, ends = self._starts.take(entries), self._starts[1:].take(entries) - 1
+        return self._codes.take(entries), Texts(self._data, starts, ends)
 
     def _remember(self, first: int, codes: Array, lines: bytes) -> None:
         last, used, new = len(self._keys), self._starts[first], Texts.of(lines)
@@ -86,7 +86,7 @@ def _hash(index: IndexArrays, text: Array, spans: Array, rows: Array, fields: Ar
         expect(far, field)
         expect(text, near[field, 0])
         expect(text, near[field, 1])
-        hashed = digest(text, line[field, 0], line[field, 1], hashed)
+        hashed = quick_digest(text, line[field, 0], line[field, 1], hashed)
     expect_slot(index, hashed)
     return hashed
 

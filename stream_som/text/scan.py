@@ -17,7 +17,7 @@ _ODD = 0x2545F4914F6CDD1D
 
 
 def _libc(name: str, *parameters: ir.Type) -> Any:
-    """A C function of (pointer, pointer or byte, length) that returns a pointer, on integers."""
+    """A C function of (pointer, pointer or byte, length) that returns a word, on integers."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         kind = ir.FunctionType(cgutils.voidptr_t, [*parameters, cgutils.intp_t])
@@ -35,6 +35,7 @@ def _libc(name: str, *parameters: ir.Type) -> Any:
 
 
 _memchr = _libc("memchr", cgutils.voidptr_t, cgutils.int32_t)
+_memcmp = _libc("memcmp", cgutils.voidptr_t, cgutils.voidptr_t)
 _memmove = _libc("memmove", cgutils.voidptr_t, cgutils.voidptr_t)
 
 
@@ -113,15 +114,13 @@ def copy(source: Array, start: int, end: int, target: Array, at: int) -> int:
 
 @inlined
 def same(first: Array, at: int, second: Array, other: int, length: int) -> bool:
-    difference = 0
     if length < 8:
+        difference = 0
         for k in range(length):
             difference |= first[at + k] ^ second[other + k]
         return difference == 0
-    for k in range(0, length, 8):
-        step = min(k, length - 8)
-        difference |= _load(_address(first, at + step)) ^ _load(_address(second, other + step))
-    return difference == 0
+    order = _memcmp(_address(first, at), _address(second, other), length)
+    return bool(types.int32(order) == 0)
 
 
 @inlined
@@ -141,6 +140,18 @@ def digest(text: Array, start: int, end: int, seed: int) -> int:
     for at in range(start, end, 8):
         state = mix(state, _load(_address(text, min(at, end - 8))))
     return state
+
+
+@inlined
+def quick_digest(text: Array, start: int, end: int, seed: int) -> int:
+    """A hash that takes twice the bytes a step. It needs a random seed, and is never stored."""
+    if end - start < 16:
+        return digest(text, start, end, seed) if end > start else seed + 1
+    state = seed + end - start
+    for at in range(start, end, 16):
+        address = _address(text, min(at, end - 16))
+        state = _folded_product(_load(address) ^ seed, _load(address + 8) ^ state)
+    return int(state)
 
 
 @kernel

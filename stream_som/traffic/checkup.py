@@ -32,13 +32,13 @@ class Checkup:
         if (room := _SAMPLE - self._addresses.total()) and self.readable < 20 * _SAMPLE:
             rows = np.flatnonzero(readable)[: 20 * _SAMPLE - self.readable]
             own = self._front.own_ids(requests, rows)
-            rows = rows[(own.starts == own.ends) & (requests.lengths(CLIENT)[rows] > 0)][:room]
+            rows = rows[(own.starts == own.ends) & (requests.lengths(CLIENT, rows) > 0)][:room]
             peers, lists = (requests.column(field, rows).series() for field in (CLIENT, FORWARDED))
             for (peer, forwarded), lines in Counter(zip(peers, lists, strict=True)).items():
                 self._addresses[self._front.proxies.client(peer, forwarded)] += lines
         if self._missing_id and requests.lengths(VISITOR).any():
             self._missing_id = ""
-        blank = (requests.lengths(AGENT) == 0) & (judged.skip == Skip.BOT)
+        blank = requests.lengths(AGENT, np.flatnonzero(judged.skip == Skip.BOT)) == 0
         self._agentless += int(blank.sum())
         self._candidates += int(((judged.skip == Skip.NONE) | (judged.skip == Skip.BOT)).sum())
         self.lines += len(readable)

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_som.arrays import Array
+from stream_som.jit import kernel
 from stream_som.logs.parser import Block, Parser
 from stream_som.logs.requests import (
     ABSENT,
     AGENT,
     HOST,
     LAST_TIME,
-    MAX_ID_BYTES,
-    MAX_PATH_BYTES,
     METHOD,
     PATH,
     SITE,
@@ -80,8 +79,7 @@ class Front:
         def rule(reasons: Array) -> None:
             np.copyto(skip, reasons, where=skip == 0, casting="unsafe")
 
-        own_id = np.maximum(requests.lengths(USER), requests.lengths(VISITOR))
-        too_long = (requests.lengths(PATH) > MAX_PATH_BYTES) | (own_id > MAX_ID_BYTES)
+        too_long = facts["oversized"]
         rule(too_long * np.uint8(Skip.TOO_LONG))
         rule((time > LAST_TIME) * np.uint8(Skip.FUTURE))
         sound = skip == 0
@@ -122,26 +120,24 @@ class Front:
 
     def own_ids(self, requests: Requests, rows: Array) -> Texts:
         """The site's own id for each line, or nothing."""
-        named = requests.column(VISITOR, rows)
-        if not self._use_user:
-            return named
-        user = requests.column(USER, rows)
-        logged_in = user.ends > user.starts
-        starts, ends = (np.where(logged_in, user[side], named[side]) for side in (1, 2))
+        starts, ends = np.empty((2, len(rows)), np.int64)
+        _own_ids(requests.spans, rows, self._use_user, starts, ends)
         return Texts(requests.text, starts, ends)
 
     def visitors(self, requests: Requests, rows: Array) -> tuple[Array, Texts]:
         """For each line, the reason why it has no visitor, and the visitor."""
         own = self.own_ids(requests, rows)
-        anonymous = own.starts == own.ends
+        has_id = own.ends > own.starts
+        named, anonymous = np.flatnonzero(has_id), np.flatnonzero(~has_id)
         reasons = np.zeros(len(rows), np.int64)
         reasons[anonymous], hashed = self._pseudonyms(
             requests.text, requests.spans, rows[anonymous]
         )
-        if anonymous.all():
+        if not len(named):
             return reasons, hashed
-        place = np.where(anonymous, len(rows) + np.cumsum(anonymous) - 1, np.arange(len(rows)))
-        return reasons, Texts.concat([own, hashed]).take(place)
+        place = np.empty(len(rows), np.int64)
+        place[np.concatenate([named, anonymous])] = np.arange(len(rows))
+        return reasons, Texts.concat([own.take(named), hashed]).take(place)
 
     def _judge_methods(self, keys: bytes) -> tuple[Array, bytes]:
         methods = to_text(keys).upper().split("\n")[:-1]
@@ -154,6 +150,14 @@ class Front:
 
 
 _CAN_CONVERT = 1 << 8
+
+
+@kernel
+def _own_ids(spans: Array, rows: Array, use_user: bool, starts: Array, ends: Array) -> None:
+    for k in range(len(rows)):
+        fields = spans[rows[k]]
+        field = USER if use_user and fields[USER, 1] > fields[USER, 0] else VISITOR
+        starts[k], ends[k] = fields[field, 0], fields[field, 1]
 
 
 def _drop(rows: Array, reasons: Array, skip: Array) -> Array:

@@ -39,3 +39,22 @@ def test_the_hash_that_snapshots_hold_never_changes():
         -244081107736281327,
         -4400530621799913222,
     ]
+
+
+@given(st.lists(st.tuples(*[st.text("ab", max_size=20)] * 2), min_size=1))
+def test_a_memo_tells_keys_apart_wherever_their_fields_divide(pairs):
+    pairs += [(first + second, "") for first, second in pairs] + pairs
+    ends = np.cumsum([len(field) for pair in pairs for field in pair])
+    spans = np.stack([np.append(0, ends[:-1]), ends], axis=1).reshape(-1, 2, 2).astype(np.int32)
+    asked = []
+
+    def compute(keys):
+        fields = keys.decode().split("\n")
+        new = list(zip(fields[:-1:2], fields[1::2], strict=True))
+        asked.extend(new)
+        return np.array([pairs.index(pair) for pair in new]), b"\n" * len(new)
+
+    text = byte_array("".join(map("".join, pairs)).encode())
+    codes, _ = memo.Memo([0, 1], compute)(text, spans, np.arange(len(pairs)))
+    assert codes.tolist() == [pairs.index(pair) for pair in pairs]
+    assert asked == list(dict.fromkeys(pairs))
