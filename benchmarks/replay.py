@@ -40,7 +40,12 @@ def run() -> Iterator[Row]:
         yield f"{name}: time with the report", *seconds, reported.seconds / written.seconds
         yield rates(f"{name}: peak memory", reported.megabytes, "GoAccess", peer.megabytes, " MB")
     short = generated("pages.log", PLAIN_LINES, "--pages-only")
-    plain = timed(sys.executable, "-m", "benchmarks.peers.plain", short, repeats=3)
+    sides = (
+        [*COMMAND, "replay", log, "--no-report"],
+        [sys.executable, "-m", "benchmarks.peers.plain", short],
+    )
+    # In turns, so that a slow spell of the machine falls on both.
+    ours, plain = map(min, zip(*([timed(*side) for side in sides] for _ in range(5)), strict=True))
     assert json.loads(plain.output)["page_views"] == PLAIN_LINES
     assert counted(ours, "page views") > 0.99 * LINES
     yield rates(
