@@ -41,7 +41,8 @@ class Replay:
             if out:
                 drafts = stack.enter_context(replacing(*(out / name for name in names)))
                 files = dict(zip(names, drafts, strict=True))
-            for assigned in prefetched(self._assigned(prefetched(blocks))):
+            batches = self._assigned(blocks)
+            for assigned in prefetched(batches) if files else batches:
                 self._write(files, assigned)
             if not self._checkup.readable:
                 raise UserError(self._checkup.why_nothing_is_readable())

@@ -53,6 +53,7 @@ def replay(
     else:
         segmenter = Segmenter(given)
     logs = LogSet(paths, segmenter.pipeline.settings)
+    sys.setswitchinterval(2e-5)  # the back needs the interpreter's lock briefly, and very often
     with reading(logs) as blocks:
         folder = options.writable_folder(out) if out else None
         summary = Replay(segmenter, scored=not no_report).run(blocks, logs.warnings, folder)

@@ -1,5 +1,6 @@
 """Finds log files and reads them, plain or compressed."""
 
+import contextlib
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -55,6 +56,15 @@ def read_blocks(
     except Exception as error:  # the codecs share no base class for their errors
         raise UserError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
     yield from cutter.finish()
+
+
+def is_plain(path: Path) -> bool:
+    """Whether reading needs neither unpacking nor waiting."""
+    with contextlib.suppress(OSError):  # `read_blocks` reports what is wrong
+        if path != STDIN and path.is_file():
+            with path.open("rb") as raw, xopen(raw, "rb", threads=0) as file:
+                return file is raw
+    return False
 
 
 def _open_raw(path: Path) -> IO[bytes]:

@@ -10,9 +10,10 @@ import numpy as np
 from stream_som.arrays import Array
 from stream_som.errors import UserError
 from stream_som.logs.failure import explain_failure
-from stream_som.logs.files import BLOCK_BYTES, expand, read_blocks
+from stream_som.logs.files import BLOCK_BYTES, expand, is_plain, read_blocks
 from stream_som.logs.parser import Block, Parser
 from stream_som.logs.requests import CLIENT, LINE, Skip
+from stream_som.prefetch import prefetched
 from stream_som.settings import Settings
 from stream_som.text.column import Texts, byte_array
 
@@ -76,14 +77,16 @@ class LogSet:
         return sum(file.stat().st_size for file in self.files) if known else None
 
     def blocks(self, on_read: Callable[[int], object] = int) -> Iterator[Block]:
+        """Unpacking and merging get a thread. A plain read is too little work for one."""
         if len(self.files) == 1:
-            return read_blocks(self.files[0], BLOCK_BYTES, on_read)
+            blocks = read_blocks(self.files[0], BLOCK_BYTES, on_read)
+            return blocks if is_plain(self.files[0]) else prefetched(blocks)
         # When times tie, access.log.2 is older than access.log.1, and that than access.log.
         files = sorted(self.files, key=_rotation, reverse=True)
         cursors = [cursor for file in files if (cursor := self._open(file, on_read))]
         if not cursors:
             raise UserError(self.warnings[0] if self.warnings else "no readable line: empty input")
-        return _merge(sorted(cursors, key=lambda cursor: cursor.reached))
+        return prefetched(_merge(sorted(cursors, key=lambda cursor: cursor.reached)))
 
     def _open(self, file: Path, on_read: Callable[[int], object]) -> _Cursor | None:
         """Find when a file starts. It is then closed until its turn, unless it is a pipe."""

@@ -12,7 +12,6 @@ from stream_som.arrays import Array
 from stream_som.logs.merge import steady, timed_lines
 from stream_som.logs.parser import Block, Parser
 from stream_som.logs.requests import MAX_LINE_BYTES
-from stream_som.prefetch import prefetched
 from stream_som.service.kafka import topics
 from stream_som.service.kafka.client import REQUEST_SECONDS, Outgoing, library, within
 from stream_som.service.kafka.failures import connected
@@ -32,7 +31,7 @@ def feed(blocks: Iterable[Block], settings: Settings, topic: str, speed: float |
         if not partitions:
             topics.create(cluster, topic, partitions := 1, {})
         with closing(library(settings.kafka).producer(settings.kafka)) as producer:
-            for block in prefetched(blocks):
+            for block in blocks:
                 if block.header != header:
                     header = block.header
                     logging.getLogger(__name__).warning("serve needs logs.format = %a", header)
