@@ -27,7 +27,12 @@ def available() -> bool:
 
 
 def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as server:
+    """A port left in TIME_WAIT, so that a server can take it and the system gives it to no one."""
+    with (
+        socket.create_server(("127.0.0.1", 0)) as server,
+        socket.create_connection(server.getsockname()),
+    ):
+        server.accept()[0].close()
         return server.getsockname()[1]
 
 
