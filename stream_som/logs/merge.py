@@ -1,6 +1,7 @@
 """Reads several logs as one, in time order."""
 
 import itertools
+import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -77,10 +78,11 @@ class LogSet:
         return sum(file.stat().st_size for file in self.files) if known else None
 
     def blocks(self, on_read: Callable[[int], object] = int) -> Iterator[Block]:
-        """Unpacking and merging get a thread. A plain read is too little work for one."""
+        """Read on a thread, unless it has little to do and would only take a stage's core."""
         if len(self.files) == 1:
             blocks = read_blocks(self.files[0], BLOCK_BYTES, on_read)
-            return blocks if is_plain(self.files[0]) else prefetched(blocks)
+            crowded = (os.cpu_count() or 1) <= 2
+            return blocks if crowded and is_plain(self.files[0]) else prefetched(blocks)
         # When times tie, access.log.2 is older than access.log.1, and that than access.log.
         files = sorted(self.files, key=_rotation, reverse=True)
         cursors = [cursor for file in files if (cursor := self._open(file, on_read))]
