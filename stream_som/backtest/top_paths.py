@@ -6,13 +6,13 @@ import numpy as np
 
 from stream_som.arrays import Array
 from stream_som.jit import kernel
-from stream_som.logs.requests import CLIENT, FORWARDED, USER, VISITOR, Skip
+from stream_som.logs.requests import CLIENT, FORWARDED, Skip
 from stream_som.text.column import Texts, to_text
 from stream_som.text.memo import Memo
 from stream_som.text.scan import digest, expect, find, mix, widened
 from stream_som.text.tally import MIN_VISITORS, Tally, christen, count
 from stream_som.traffic.addresses import Networks
-from stream_som.traffic.front import Judged
+from stream_som.traffic.front import Judged, own_field
 from stream_som.traffic.pages import TRAIL_MARK
 
 _TOP = 5
@@ -83,7 +83,7 @@ def _count(
         if entry < 0 or entries[entry].visitors == MIN_VISITORS:
             continue
         fields = spans[line]
-        field = USER if fields[USER, 1] > fields[USER, 0] else VISITOR
+        field = own_field(fields, True)
         field = field if fields[field, 1] > fields[field, 0] else CLIENT
         who = digest(text, fields[field, 0], fields[field, 1], 0)
         who = resolved[line] if field == CLIENT and resolved[line] else who

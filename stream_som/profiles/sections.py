@@ -9,7 +9,13 @@ import numpy as np
 import polars as pl
 
 from stream_som.arrays import Array
-from stream_som.profiles.trails import CANDIDATES, choose_sections, count_trails, name_buffer
+from stream_som.profiles.trails import (
+    CANDIDATES,
+    WORD_BREAKS,
+    choose_sections,
+    count_trails,
+    name_buffer,
+)
 from stream_som.settings import Sections as SectionSettings
 from stream_som.state import Stateful
 from stream_som.text.column import Texts
@@ -24,7 +30,7 @@ _NEARLY_ALL = 0.9  # a part with this much of its parent adds nothing to it
 _FLAT = 2  # times `split_share`. A lesser folder is a topic, and its stories come and go.
 _QUIET_REVISIONS = 6
 _SURGE, _SURGE_VIEWS = 2, 20  # twice the least share, in one revision, need not wait for more
-_WORD_BREAKS = re.compile(r"[-_+ ]+")
+_WORD_BREAKS = re.compile(f"[{re.escape(WORD_BREAKS)}]+")
 _STOP_WORDS = "the and for with how why what when your you from that this are can not our all its"
 _NO_TOPIC = {f"*{word}*" for word in _STOP_WORDS.split()}
 

@@ -14,7 +14,6 @@ from stream_som.text.scan import (
     DASH,
     DOT,
     SLASH,
-    SPACE,
     copy,
     digest,
     find,
@@ -28,15 +27,18 @@ from stream_som.traffic.pages import KEY_MARK, NAMED_MARK, TRAIL_MARK
 # The columns of a view's candidates. An unused one is zero.
 PAGE, WORDS, FOLDERS, CANDIDATES = 0, 1, 9, 16
 
+WORD_BREAKS = "-_+ "
+
 _TRAIL, _NAMED, _KEY = (ord(mark) for mark in (TRAIL_MARK, NAMED_MARK, KEY_MARK))
-_STAR, _AT, _UNDERSCORE, _PLUS = b"*@_+"
+_STAR, _AT = b"*@"
+_BREAKS = tuple(WORD_BREAKS.encode())
 _WORD_SEED = 0x5EED
 _CENTURIES = (tuple(b"19"), tuple(b"20"))
 
 
 @inlined
 def _splits_words(byte: int) -> bool:
-    return byte in (DASH, _UNDERSCORE, _PLUS, SPACE)
+    return byte in _BREAKS
 
 
 @inlined

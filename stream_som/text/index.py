@@ -178,7 +178,7 @@ def keep_rows(data: Array, starts: Array, wanted: Array) -> None:
 
 @kernel
 def _move_slots(old: Array, new: Array, renumbered: Array) -> None:
-    """`renumbered` is empty, or has each string's new number plus one, or 0 to drop it."""
+    """Spoils `old`. `renumbered` is empty, or has each new number plus one, or 0 to drop it."""
     mask, kept = len(new) - 1, 0
     for entry in old:  # closing them up first spares a branch that cannot be predicted
         if len(renumbered):

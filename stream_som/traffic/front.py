@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_som.arrays import Array
-from stream_som.jit import kernel
+from stream_som.jit import inlined, kernel
 from stream_som.logs.parser import Block, Parser
 from stream_som.logs.requests import (
     ABSENT,
@@ -152,11 +152,17 @@ class Front:
 _CAN_CONVERT = 1 << 8
 
 
+@inlined
+def own_field(fields: Array, use_user: bool) -> int:
+    """The field that holds the site's own id for a line, if it has one."""
+    return USER if use_user and fields[USER, 1] > fields[USER, 0] else VISITOR
+
+
 @kernel
 def _own_ids(spans: Array, rows: Array, use_user: bool, starts: Array, ends: Array) -> None:
     for k in range(len(rows)):
         fields = spans[rows[k]]
-        field = USER if use_user and fields[USER, 1] > fields[USER, 0] else VISITOR
+        field = own_field(fields, use_user)
         starts[k], ends[k] = fields[field, 0], fields[field, 1]
 
 
