@@ -1,4 +1,4 @@
-"""The other commands and the Python pipeline, each beside a plain replay of the same lines."""
+"""The other commands and the Python engine, each beside a plain replay of the same lines."""
 
 import sys
 from collections.abc import Iterator

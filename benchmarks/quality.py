@@ -13,8 +13,8 @@ from stream_som import SOM, Segmenter
 from stream_som.backtest.scores import LABELS, Scores
 from stream_som.backtest.synthetic import Site
 from stream_som.cli.backtest import STYLES
+from stream_som.engine.engine import Placed
 from stream_som.logs.files import read_blocks
-from stream_som.pipeline import Placed
 
 _LOGS = Path(__file__).parents[2] / "shared/data/logs"
 SITES = {"MSNBC": _LOGS / "msnbc-1999.log.xz", "NASA": _LOGS / "nasa-1995.log.xz"}
@@ -24,7 +24,7 @@ def replayed(log: Path, seed: int = 0) -> tuple[pl.DataFrame, dict]:
     """Each page view's visitor, section and segment, and the scores."""
     segmenter = Segmenter({"map.seed": seed})
     parts = (part for block in read_blocks(log) for part in segmenter.front.read(block))
-    trace = [event for part in parts for event in segmenter.pipeline.process(part.views).trace]
+    trace = [event for part in parts for event in segmenter.engine.process(part.views).trace]
     scores = Scores(256)
     scores.observe(trace)
     placed = [pl.DataFrame(event._asdict()) for event in trace if isinstance(event, Placed)]

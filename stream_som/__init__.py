@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from stream_som.errors import UserError
-    from stream_som.profiles.transformers import MinMaxScaler, RarityScaler, UnitScaler
     from stream_som.segmenter import Segmenter
     from stream_som.som.classifier import SOMClassifier
     from stream_som.som.estimator import SOM
     from stream_som.som.schedules import Exponential, Linear, Stepped
+    from stream_som.som.transformers import MinMaxScaler, RarityScaler, UnitScaler
 
 __version__ = "0.1.0"
 __all__ = [
@@ -28,7 +28,7 @@ __all__ = [
 # Names load on first use, so that `--help` needs no Numba and the map needs no Polars.
 _HOMES = {
     "errors": ("UserError",),
-    "profiles.transformers": ("MinMaxScaler", "RarityScaler", "UnitScaler"),
+    "som.transformers": ("MinMaxScaler", "RarityScaler", "UnitScaler"),
     "segmenter": ("Segmenter",),
     "som.classifier": ("SOMClassifier",),
     "som.estimator": ("SOM",),

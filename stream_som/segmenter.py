@@ -1,4 +1,4 @@
-"""The whole pipeline as one object: log lines in, assignments out."""
+"""The whole engine as one object: log lines in, assignments out."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
@@ -7,13 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from stream_som import catalogue, checkpoint, snapshot
-from stream_som.assignments import Assigned, as_frame
+from stream_som.engine import checkpoint
+from stream_som.engine.engine import Engine, Outcome
 from stream_som.errors import UserError
 from stream_som.logs.lines import LineCutter
-from stream_som.pipeline import Outcome, Pipeline
+from stream_som.output import catalogue
+from stream_som.output.assignments import Assigned, as_frame
 from stream_som.secret import local_key
 from stream_som.settings import Settings
+from stream_som.storage import snapshot
 from stream_som.traffic.front import Front
 from stream_som.traffic.identity import key_fingerprint
 
@@ -45,7 +47,7 @@ class Segmenter:
         key = (secret.encode() if isinstance(secret, str) else secret) or local_key()
         self.fingerprint = key_fingerprint(key)
         self.front = Front(settings, key)
-        self.pipeline = Pipeline(settings)
+        self.engine = Engine(settings)
         self._cutter = LineCutter()
 
     @classmethod
@@ -68,13 +70,13 @@ class Segmenter:
         stored = checkpoint.restore(state, segmenter.fingerprint, drop_visitors=drop_visitors)
         if frozen and not stored.ordered:
             raise UserError(f"{path} is still warming up, so it has no map to freeze")
-        segmenter.pipeline = checkpoint.reconfigured(stored, changed)
-        segmenter.pipeline.frozen = frozen
+        segmenter.engine = checkpoint.reconfigured(stored, changed)
+        segmenter.engine.frozen = frozen
         segmenter._cutter.header = state.get("header", "")
         return segmenter
 
     def save(self, path: str | PathLike[str]) -> None:
-        state = checkpoint.capture(self.pipeline, self.fingerprint, header=self._cutter.header)
+        state = checkpoint.capture(self.engine, self.fingerprint, header=self._cutter.header)
         snapshot.save(Path(path), state)
 
     def process(self, lines: str | bytes | Iterable[str | bytes]) -> list[dict[str, Any]]:
@@ -93,39 +95,39 @@ class Segmenter:
 
     def provisional(self) -> list[dict[str, Any]]:
         """During the warm-up, the assignments that its end would give now. Nothing changes."""
-        return self._as_dicts(finished_copy(self.pipeline)[1], provisional=True)
+        return self._as_dicts(finished_copy(self.engine)[1], provisional=True)
 
     def assignment(self, visitor: str) -> dict[str, Any] | None:
         """The assignment that a visitor holds now."""
-        return look_up(self.pipeline, str(visitor))
+        return look_up(self.engine, str(visitor))
 
     def summary(self) -> dict[str, Any]:
         """The counts, sections and segment catalogue, as in `summary.json`."""
-        return catalogue.summary(self.pipeline)
+        return catalogue.summary(self.engine)
 
     def _read(self, lines: list[bytes]) -> list[Assigned]:
         blocks = self._cutter.feed(b"\n".join([*lines, b""]))
         views = (judged.views for block in blocks for judged in self.front.read(block))
-        return [batch for part in views for batch in self.pipeline.process(part).assigned]
+        return [batch for part in views for batch in self.engine.process(part).assigned]
 
     def _as_dicts(
         self, batches: Sequence[Assigned], provisional: bool = False
     ) -> list[dict[str, Any]]:
-        cols = self.pipeline.settings.map.cols
+        cols = self.engine.settings.map.cols
         return as_frame(batches, cols, provisional=provisional).to_dicts() if batches else []
 
 
-def finished_copy(pipeline: Pipeline) -> tuple[Pipeline, list[Assigned]]:
+def finished_copy(engine: Engine) -> tuple[Engine, list[Assigned]]:
     """If views are waiting for the warm-up to end, end it on a copy."""
-    if pipeline.ordered or not pipeline.learned:
-        return pipeline, []
-    twin, outcome = checkpoint.duplicate(pipeline), Outcome(np.empty(0, np.uint8))
+    if engine.ordered or not engine.learned:
+        return engine, []
+    twin, outcome = checkpoint.duplicate(engine), Outcome(np.empty(0, np.uint8))
     twin.end_warm_up(outcome)
     return twin, outcome.assigned
 
 
-def look_up(pipeline: Pipeline, visitor: str) -> dict[str, Any] | None:
-    number = pipeline.visitors.ids.number_of(visitor.encode(errors="surrogateescape"))
-    if number is None or not len((held := pipeline.standing(np.array([number]))).rows):
+def look_up(engine: Engine, visitor: str) -> dict[str, Any] | None:
+    number = engine.visitors.ids.number_of(visitor.encode(errors="surrogateescape"))
+    if number is None or not len((held := engine.standing(np.array([number]))).rows):
         return None
-    return as_frame([held], pipeline.settings.map.cols).to_dicts()[0]
+    return as_frame([held], engine.settings.map.cols).to_dicts()[0]

@@ -12,7 +12,7 @@ import pytest
 
 from stream_som import Segmenter
 from stream_som.logs.requests import Skip
-from stream_som.service.metrics import registry_for
+from stream_som.service.http.metrics import registry_for
 from stream_som.service.status import Status
 from stream_som.settings import Settings
 from tests.support import QUICK, ROOT, site_lines
@@ -49,22 +49,22 @@ def test_the_tutorial(tmp_path):
 def test_settings_examples_are_accepted():
     examples = [tomllib.loads(text) for page in PAGES for text in blocks(page, "toml")]
     assert len(examples) >= 4
-    assert all(Segmenter(example).pipeline.settings != Settings() for example in examples)
+    assert all(Segmenter(example).engine.settings != Settings() for example in examples)
 
 
 def test_every_setting_reason_and_metric_is_documented():
     segmenter, status = Segmenter(QUICK), Status(60)
     segmenter.process(site_lines(3000))
-    status.own(segmenter.pipeline)
+    status.own(segmenter.engine)
     families = [f for f in registry_for(status).collect() if f.name.startswith("stream_som_")]
-    for page, names in {
-        "settings.md": Settings().flat(),
-        "formats.md": [skip.name.lower() for skip in Skip if skip],
-        "operations.md": [
+    manual = "".join(page.read_text() for page in PAGES)
+    for text, names in {
+        manual: [*Settings().flat(), *(skip.name.lower() for skip in Skip if skip)],
+        text_of("operations.md"): [
             f.name.removeprefix("stream_som_") + "_total" * (f.type == "counter") for f in families
         ],
     }.items():
-        assert [name for name in names if f"`{name}`" not in text_of(page)] == []
+        assert [name for name in names if f"`{name}`" not in text] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -11,10 +11,11 @@ import zstandard
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stream_som import Segmenter, snapshot
-from stream_som.assignments import Forgotten
+from stream_som import Segmenter
 from stream_som.logs.parser import Block
-from stream_som.report.page import MapView, render
+from stream_som.output.assignments import Forgotten
+from stream_som.output.report.page import MapView, render
+from stream_som.storage import snapshot
 from tests.support import QUICK, SECRET, as_bytes, line, site_lines
 
 few = settings(max_examples=12)
@@ -93,7 +94,7 @@ def test_same_lines_same_answer(tmp_path, lines, model, bounds, restarting):
 @given(logs, st.integers(10, 250))
 def test_no_noise(lines, warmup):
     segmenter, remaining = Segmenter({**QUICK, "map.warmup": warmup}), iter(lines)
-    while segmenter.pipeline.learned < warmup - 1:
+    while segmenter.engine.learned < warmup - 1:
         assert segmenter.process(next(remaining)) == []
     early = segmenter.provisional()
     assert all(row["provisional"] for row in early)
@@ -128,7 +129,7 @@ def test_nothing_vanishes_and_memory_is_bounded(lines, model, bounds):
 def test_the_output_is_a_table_of_current_visitors(lines, model):
     segmenter, table = Segmenter(model), {}
     (judged,) = segmenter.front.read(Block(as_bytes(lines)))
-    for batch in segmenter.pipeline.process(judged.views).published:
+    for batch in segmenter.engine.process(judged.views).published:
         for at, visitor in enumerate(batch.visitors.series()):
             if isinstance(batch, Forgotten):
                 del table[visitor]
@@ -138,7 +139,7 @@ def test_the_output_is_a_table_of_current_visitors(lines, model):
                 assert row["time"] >= before["time"]
                 assert (row["cell"], row["segment"]) != (before["cell"], before["segment"])
             table[visitor] = row
-    assert len(table) == len(segmenter.pipeline.visitors)
+    assert len(table) == len(segmenter.engine.visitors)
     assert all(
         segmenter.assignment(visitor)["cell"] == row["cell"] for visitor, row in table.items()
     )
@@ -153,7 +154,7 @@ def test_endless_urls_agents_and_visitors_leave_the_state_flat():
             for n, name in enumerate(names)
         )
         arrays = []
-        json.dumps(segmenter.pipeline.state(), default=arrays.append)
+        json.dumps(segmenter.engine.state(), default=arrays.append)
         sizes.append(sum(array.nbytes for array in arrays))
     assert max(sizes) < 1.1 * sizes[0]
 
@@ -171,7 +172,7 @@ def test_private(tmp_path, lines, length):
     rows = segmenter.process(rare + lines[:length]) + segmenter.provisional()
     packed = saved(segmenter, tmp_path)[len(snapshot._MAGIC) + 4 : -4]
     state = zstandard.ZstdDecompressor().decompressobj().decompress(packed)
-    page = render(segmenter.summary(), MapView.of(segmenter.pipeline))
+    page = render(segmenter.summary(), MapView.of(segmenter.engine))
     everything = json.dumps([rows, segmenter.summary(), page]).encode() + state
     assert b"/ax" in state or length < SIZE
     assert not re.search(
@@ -208,7 +209,7 @@ def test_a_heavy_visitor_does_not_own_the_map():
     ]
     segmenter = Segmenter()
     segmenter.process(itertools.chain.from_iterable(zip(lines, heavy, strict=True)))
-    cells = Counter(segmenter.pipeline.segment_of_cell.tolist())
+    cells = Counter(segmenter.engine.segment_of_cell.tolist())
     assert segmenter.assignment("heavy")["views"] > 15_000
     assert cells[segmenter.assignment("heavy")["segment"]] <= 15
-    assert np.isfinite(segmenter.pipeline.errors).all()
+    assert np.isfinite(segmenter.engine.errors).all()

@@ -5,11 +5,11 @@ import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
+from stream_som._native.threads import prefetched
 from stream_som.backtest.scores import Scores
+from stream_som.engine.engine import Engine
 from stream_som.errors import UserError
 from stream_som.logs.parser import Block
-from stream_som.pipeline import Pipeline
-from stream_som.prefetch import prefetched
 from stream_som.settings import Settings
 from stream_som.traffic.checkup import Checkup
 from stream_som.traffic.front import Front
@@ -42,13 +42,13 @@ class Comparison:
             for key in varied
             if key.startswith(("sections.", "pages."))
         ]
-        self._pipelines = [Pipeline(base.changed(choice)) for choice in self._choices]
-        self._scores = [Scores(pipeline.settings.sections.max) for pipeline in self._pipelines]
+        self._engines = [Engine(base.changed(choice)) for choice in self._choices]
+        self._scores = [Scores(engine.settings.sections.max) for engine in self._engines]
         self._fronts: dict[str, dict[str, Front]] = {}  # by parser, then by the rest
-        for choice, pipeline in zip(self._choices, self._pipelines, strict=True):
+        for choice, engine in zip(self._choices, self._engines, strict=True):
             fronts = self._fronts.setdefault(_picked(choice, _PARSER_KEYS, True), {})
             if (key := _picked(choice, _BACK_KEYS, False)) not in fronts:
-                fronts[key] = Front(pipeline.settings, secret)
+                fronts[key] = Front(engine.settings, secret)
         self._first_front = next(iter(next(iter(self._fronts.values())).values()))
         self._checkup = Checkup(self._first_front)
 
@@ -56,19 +56,19 @@ class Comparison:
         """The trials, best foresight first."""
         keys = [_picked(choice, _BACK_KEYS, False) for choice in self._choices]
         for key, views in prefetched(self._views(blocks)):
-            for own, pipeline, scores in zip(keys, self._pipelines, self._scores, strict=True):
+            for own, engine, scores in zip(keys, self._engines, self._scores, strict=True):
                 if own == key:
-                    scores.observe(pipeline.process(views).trace)
+                    scores.observe(engine.process(views).trace)
         if not self._checkup.readable:
             raise UserError(self._checkup.why_nothing_is_readable())
         results = [
             {
                 "settings": choice,
-                "segment_count": len(set(pipeline.segment_of_cell)),
+                "segment_count": len(set(engine.segment_of_cell)),
                 **scores.result(),
             }
-            for choice, pipeline, scores in zip(
-                self._choices, self._pipelines, self._scores, strict=True
+            for choice, engine, scores in zip(
+                self._choices, self._engines, self._scores, strict=True
             )
         ]
         if not any(rank_by in result for result in results):

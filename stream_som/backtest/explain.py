@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
-from stream_som.arrays import Array
-from stream_som.assignments import rfc3339
+from stream_som._native.arrays import Array
+from stream_som._native.threads import prefetched
 from stream_som.errors import UserError
 from stream_som.logs.parser import Block
 from stream_som.logs.requests import CLIENT, FIELDS, FORWARDED, Skip
-from stream_som.prefetch import prefetched
+from stream_som.output.assignments import rfc3339
 from stream_som.segmenter import Segmenter
 from stream_som.traffic.checkup import Checkup
 from stream_som.traffic.front import Front, Judged
@@ -30,7 +30,7 @@ def explain(segmenter: Segmenter, blocks: Iterable[Block]) -> Iterator[pl.DataFr
             yield judged, visitors.series().scatter(np.flatnonzero(nameless), None)
 
     for judged, visitors in prefetched(read()):
-        skip = judged.final_skip(segmenter.pipeline.process(judged.views).verdicts)
+        skip = judged.final_skip(segmenter.engine.process(judged.views).verdicts)
         yield _frame(front, judged, visitors, skip, checkup.lines + 1)
         checkup.observe(judged)
     if not checkup.readable:

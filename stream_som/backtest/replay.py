@@ -1,4 +1,4 @@
-"""Runs old logs through the pipeline, and writes what came of it."""
+"""Runs old logs through the engine, and writes what came of it."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -6,18 +6,20 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from stream_som import catalogue, checkpoint, snapshot
-from stream_som.assignments import Assigned, as_frame, json_lines, rfc3339
-from stream_som.atomic import replacing
+from stream_som._native.threads import delegated, prefetched
 from stream_som.backtest.scores import Scores, verdicts
 from stream_som.backtest.top_paths import TopPaths
+from stream_som.engine import checkpoint
+from stream_som.engine.engine import Outcome
 from stream_som.errors import UserError
 from stream_som.logs.parser import Block
 from stream_som.logs.requests import Skip
-from stream_som.pipeline import Outcome
-from stream_som.prefetch import delegated, prefetched
-from stream_som.report.table import segments_csv
+from stream_som.output import catalogue
+from stream_som.output.assignments import Assigned, as_frame, json_lines, rfc3339
+from stream_som.output.report.table import segments_csv
 from stream_som.segmenter import Segmenter, finished_copy
+from stream_som.storage import snapshot
+from stream_som.storage.atomic import replacing
 from stream_som.traffic.checkup import Checkup
 from stream_som.traffic.front import Judged
 
@@ -27,11 +29,11 @@ SNAPSHOT, REPORT = "snapshot.som", "report.html"
 
 class Replay:
     def __init__(self, segmenter: Segmenter, *, scored: bool) -> None:
-        self._segmenter, self._pipeline = segmenter, segmenter.pipeline
-        self._lines_before = self._pipeline.lines.copy()
-        self._known_before = self._pipeline.ledger.known_views
+        self._segmenter, self._engine = segmenter, segmenter.engine
+        self._lines_before = self._engine.lines.copy()
+        self._known_before = self._engine.ledger.known_views
         self._checkup, self._paths = Checkup(segmenter.front), TopPaths(segmenter.front.proxies)
-        self._scores = Scores(self._pipeline.settings.sections.max) if scored else None
+        self._scores = Scores(self._engine.settings.sections.max) if scored else None
 
     def run(self, blocks: Iterable[Block], notes: list[str], out: Path | None) -> dict[str, Any]:
         """Returns the summary. The files in `out` are replaced together, once all are written."""
@@ -47,9 +49,9 @@ class Replay:
             if not self._checkup.readable:
                 raise UserError(self._checkup.why_nothing_is_readable())
             if files:
-                state = checkpoint.capture(self._pipeline, self._segmenter.fingerprint)
+                state = checkpoint.capture(self._engine, self._segmenter.fingerprint)
                 files[SNAPSHOT].writelines(snapshot.encode(state))
-            self._pipeline, provisional = finished_copy(self._pipeline)
+            self._engine, provisional = finished_copy(self._engine)
             self._write(files, provisional, provisional=True)
             summary = self._summary(notes)
             if files:
@@ -60,7 +62,7 @@ class Replay:
 
     def _assigned(self, blocks: Iterable[Block]) -> Iterator[list[Assigned]]:
         """The back gets a thread to itself. The front's also keeps the books, which evens them."""
-        front, back = self._segmenter.front, self._pipeline
+        front, back = self._segmenter.front, self._engine
         parts = (part for block in blocks for part in front.read(block))
         for judged, outcome in delegated(lambda judged: back.process(judged.views), parts):
             self._observe(judged, outcome)
@@ -76,20 +78,20 @@ class Replay:
         self, files: dict[str, BinaryIO], batches: list[Assigned], provisional: bool = False
     ) -> None:
         if files and batches:
-            frame = as_frame(batches, self._pipeline.settings.map.cols, provisional=provisional)
+            frame = as_frame(batches, self._engine.settings.map.cols, provisional=provisional)
             files[ASSIGNMENTS].write(json_lines(frame))
 
     def _summary(self, notes: list[str]) -> dict[str, Any]:
-        pipeline = self._pipeline
-        lines = pipeline.lines - self._lines_before
-        summary = catalogue.summary(pipeline) | catalogue.line_counts(lines)
-        summary["lifetime"] = catalogue.line_counts(pipeline.lines)
+        engine = self._engine
+        lines = engine.lines - self._lines_before
+        summary = catalogue.summary(engine) | catalogue.line_counts(lines)
+        summary["lifetime"] = catalogue.line_counts(engine.lines)
         summary["top_paths"] = self._paths.result()
         summary["warnings"][:0] = [*notes, *self._checkup.warnings()]
-        summary["warnings"] += catalogue.thin_warnings(self._segmenter.pipeline)
+        summary["warnings"] += catalogue.thin_warnings(self._segmenter.engine)
         if self._scores:
             labels = self._scores.result()
-            known = pipeline.ledger.known_views - self._known_before
+            known = engine.ledger.known_views - self._known_before
             summary["scores"] = {
                 **labels,
                 "rules_that_win": verdicts(labels),
@@ -102,9 +104,9 @@ class Replay:
         files[SUMMARY].write(f"{json.dumps(summary, indent=2, ensure_ascii=False)}\n".encode())
         files[SEGMENTS].write(segments_csv(summary["segments"]))
         if self._scores:
-            from stream_som.report.page import MapView, render  # Matplotlib is slow to load
+            from stream_som.output.report.page import MapView, render  # Matplotlib is slow to load
 
-            page = render(summary, MapView.of(self._pipeline), self._scores.timeline)
+            page = render(summary, MapView.of(self._engine), self._scores.timeline)
             files[REPORT].write(page.encode())
 
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from stream_som.arrays import Array
-from stream_som.jit import kernel
-from stream_som.pipeline import Placed, Revised
+from stream_som._native.arrays import Array
+from stream_som._native.jit import kernel
+from stream_som.engine.engine import Placed, Revised
 
 MAX_VIEWS = 500_000
 MAX_REVISIONS = 200

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from stream_som.arrays import Array
+from stream_som._native.arrays import Array
 
 AUDIENCES = {
     "sport": "football tennis scores",

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from stream_som.arrays import Array
-from stream_som.jit import kernel
+from stream_som._native.arrays import Array
+from stream_som._native.column import Texts, to_text
+from stream_som._native.jit import kernel
+from stream_som._native.memo import Memo
+from stream_som._native.scan import digest, find, mix, prefetch, widened
+from stream_som._native.tally import MIN_VISITORS, Tally, count, store_name
 from stream_som.logs.requests import CLIENT, FORWARDED, Skip
-from stream_som.text.column import Texts, to_text
-from stream_som.text.memo import Memo
-from stream_som.text.scan import digest, expect, find, mix, widened
-from stream_som.text.tally import MIN_VISITORS, Tally, christen, count
 from stream_som.traffic.addresses import Networks
 from stream_som.traffic.front import Judged, own_field
 from stream_som.traffic.pages import TRAIL_MARK
@@ -73,7 +73,7 @@ def _count(
     resolved: Array,
 ) -> None:
     for line in range(len(skip)):
-        expect(pages.data, pages.starts[min(line + 8, len(skip) - 1)])
+        prefetch(pages.data, pages.starts[min(line + 8, len(skip) - 1)])
         if Skip.BLANK.value <= skip[line] <= Skip.EXCLUDED.value:
             continue
         start, reason = pages.starts[line], widened(skip[line])
@@ -90,4 +90,4 @@ def _count(
         anyone, _ = count(clients, page, 0, 1.0, who)
         if anyone >= 0 and clients[anyone].visitors == MIN_VISITORS:
             entries[entry].visitors = MIN_VISITORS
-            christen(entries, names, entry, pages.data, start, end)
+            store_name(entries, names, entry, pages.data, start, end)

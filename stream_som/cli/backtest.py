@@ -10,11 +10,11 @@ from typing import IO, Any
 
 import click
 
-from stream_som.atomic import replacing
 from stream_som.cli import options
 from stream_som.cli.options import PATH, configurable, given_settings, log_paths, reading
 from stream_som.errors import UserError
 from stream_som.settings import Settings
+from stream_som.storage.atomic import replacing
 
 STYLES = ("portal", "deep", "shop", "dated-blog", "flat-blog")
 
@@ -45,14 +45,14 @@ def replay(
         raise UserError(f"{'--frozen' if frozen else '--drop-visitors'} needs --from SNAPSHOT")
     from stream_som.backtest.replay import Replay
     from stream_som.logs.merge import LogSet
-    from stream_som.report.table import summary_text
+    from stream_som.output.report.table import summary_text
     from stream_som.segmenter import Segmenter
 
     if start:
         segmenter = Segmenter.load(start, given, frozen=frozen, drop_visitors=drop_visitors)
     else:
         segmenter = Segmenter(given)
-    logs = LogSet(paths, segmenter.pipeline.settings)
+    logs = LogSet(paths, segmenter.engine.settings)
     sys.setswitchinterval(2e-5)  # the back needs the interpreter's lock briefly, and very often
     with reading(logs) as blocks:
         folder = options.writable_folder(out) if out else None
@@ -90,7 +90,7 @@ def compare(
         varied.setdefault(key, []).extend(v.strip() for v in re.split(r",(?![^\[]*\])", values))
     from stream_som.backtest.compare import Comparison
     from stream_som.logs.merge import LogSet
-    from stream_som.report.table import comparison_text
+    from stream_som.output.report.table import comparison_text
     from stream_som.secret import local_key
 
     comparison, logs = Comparison(settings, varied, local_key()), LogSet(paths, settings)
@@ -106,13 +106,13 @@ def compare(
 def parse(paths: Sequence[Path], config: Path | None, pairs: Sequence[str]) -> None:
     """Show how each line is read, and why it is skipped."""
     given = given_settings(config, pairs)
-    from stream_som.assignments import json_lines
     from stream_som.backtest.explain import explain
     from stream_som.logs.merge import LogSet
+    from stream_som.output.assignments import json_lines
     from stream_som.segmenter import Segmenter
 
     segmenter = Segmenter(given)
-    logs = LogSet(paths, segmenter.pipeline.settings)
+    logs = LogSet(paths, segmenter.engine.settings)
     for frame in explain(segmenter, logs.blocks()):
         sys.stdout.buffer.write(json_lines(frame))
         sys.stdout.buffer.flush()
@@ -125,25 +125,27 @@ def parse(paths: Sequence[Path], config: Path | None, pairs: Sequence[str]) -> N
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def report(snapshot_path: Path, out: Path | None, as_json: bool) -> None:
     """Print a snapshot's segments, and draw its map."""
-    from stream_som import catalogue, checkpoint, snapshot
-    from stream_som.report.table import map_text, summary_text
+    from stream_som.engine import checkpoint
+    from stream_som.output import catalogue
+    from stream_som.output.report.table import map_text, summary_text
     from stream_som.segmenter import finished_copy
+    from stream_som.storage import snapshot
 
     saved = checkpoint.restore(snapshot.load(snapshot_path))
-    pipeline = finished_copy(saved)[0]
-    summary = catalogue.summary(pipeline)
+    engine = finished_copy(saved)[0]
+    summary = catalogue.summary(engine)
     summary["warnings"] += catalogue.thin_warnings(saved)
     if out:
-        from stream_som.report.page import MapView, render
+        from stream_som.output.report.page import MapView, render
 
         with replacing(options.writable_file(out)) as (file,):
-            file.write(render(summary, MapView.of(pipeline)).encode())
+            file.write(render(summary, MapView.of(engine)).encode())
     options.warn(summary["warnings"])
     click.echo(json.dumps(summary, indent=2) if as_json else summary_text(summary))
-    if pipeline.ordered and not as_json:
-        lattice = pipeline.model.map.lattice
+    if engine.ordered and not as_json:
+        lattice = engine.model.map.lattice
         click.echo("\nThe segment of each cell:")
-        click.echo(map_text(pipeline.segment_of_cell, lattice.cols, lattice.hexagonal))
+        click.echo(map_text(engine.segment_of_cell, lattice.cols, lattice.hexagonal))
 
 
 @click.command(context_settings={"show_default": True})

@@ -11,7 +11,8 @@ from stream_som.cli import options
 from stream_som.cli.options import PATH, configurable, given_settings, log_paths, reading
 from stream_som.errors import UserError
 from stream_som.secret import local_key, required_key
-from stream_som.settings import Kafka, Settings
+from stream_som.settings import Settings
+from stream_som.settings.kafka import Kafka
 
 _servers = click.option(
     "--bootstrap-servers", "kafka__bootstrap_servers", metavar="H:P", help="Kafka brokers."
@@ -75,12 +76,13 @@ def serve(
     if not follow:
         _require(settings.kafka, "bootstrap_servers", "input_topic", "output_topic")
     secret = local_key() if follow else required_key()
-    from stream_som.service import journal, web
+    from stream_som.service import journal
+    from stream_som.service.http import server
     from stream_som.service.start import Start
     from stream_som.service.status import Status
 
     start, status = Start(given, secret, warm, drop_visitors), Status(settings.serve.stall_seconds)
-    web.start(settings.serve, status)
+    server.start(settings.serve, status)
 
     def stop(number: int, _: object) -> None:
         signal.signal(number, signal.SIG_DFL)  # a second signal does not wait
@@ -90,7 +92,7 @@ def serve(
         signal.signal(number, stop)
     with journal.as_json():
         if follow and state:
-            from stream_som.service.follow import Follower
+            from stream_som.service.follow.follower import Follower
 
             Follower(start, follow, options.writable_folder(state), status).run()
         else:
@@ -138,8 +140,8 @@ def export(out: Path, config: Path | None, pairs: Sequence[str], **flags: Any) -
     """Write a Kafka deployment's state as a snapshot."""
     kafka = Settings().changed(given_settings(config, pairs, **flags)).kafka
     _require(kafka, "bootstrap_servers")
-    from stream_som import snapshot
     from stream_som.service.kafka.export import export as read_state
+    from stream_som.storage import snapshot
 
     snapshot.save(options.writable_file(out), read_state(kafka))
 

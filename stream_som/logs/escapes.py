@@ -1,8 +1,8 @@
 """Undoes the escapes of servers and of JSON, in place."""
 
-from stream_som.arrays import Array
-from stream_som.jit import helper, inlined
-from stream_som.text.scan import (
+from stream_som._native.arrays import Array
+from stream_som._native.jit import helper, inlined
+from stream_som._native.scan import (
     BACKSLASH,
     PERCENT,
     QUOTE,

@@ -4,9 +4,9 @@ import re
 
 import numpy as np
 
+from stream_som._native.column import to_text
 from stream_som.logs.parser import Block, failure_column
 from stream_som.logs.requests import LINE, Requests, Skip
-from stream_som.text.column import to_text
 
 _SHOWN = 60
 

@@ -2,8 +2,23 @@
 
 from typing import Any
 
-from stream_som.arrays import Array
-from stream_som.jit import helper, inlined
+from stream_som._native.arrays import Array
+from stream_som._native.jit import helper, inlined
+from stream_som._native.scan import (
+    BACKSLASH,
+    COLON,
+    COMMA,
+    DASH,
+    DOT,
+    QUOTE,
+    SLASH,
+    SPACE,
+    find,
+    is_digit,
+    is_letter,
+    peek,
+    same,
+)
 from stream_som.logs.escapes import unescape, unescape_w3c
 from stream_som.logs.requests import (
     ABSENT,
@@ -26,21 +41,6 @@ from stream_som.logs.requests import (
     Skip,
 )
 from stream_som.logs.times import iso_date, read_clock, read_time
-from stream_som.text.scan import (
-    BACKSLASH,
-    COLON,
-    COMMA,
-    DASH,
-    DOT,
-    QUOTE,
-    SLASH,
-    SPACE,
-    find,
-    is_digit,
-    is_letter,
-    peek,
-    same,
-)
 
 _QUESTION, _HASH, _STAR, _H, _SEMICOLON, _EQUALS, _PLUS, _CLOSE, _AT = b"?#*H;=+]@"
 _ENCODED_SPACE, _UTC, _GMT, _MS = map(tuple, (b"%20", b"UTC", b"GMT", b"ms"))

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
+from stream_som._native.column import to_text
 from stream_som.logs.parser import Block
 from stream_som.logs.requests import MAX_LINE_BYTES
-from stream_som.text.column import to_text
 
 _HEADER = b"#Fields:"
 _MAX_HEADER_BYTES = 8192

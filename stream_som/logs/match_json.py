@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stream_som.arrays import Array
+from stream_som._native.arrays import Array
+from stream_som._native.column import byte_array
+from stream_som._native.jit import helper, inlined
+from stream_som._native.scan import COLON, COMMA, QUOTE, SPACE, digest, digest_of, peek
 from stream_som.errors import UserError
-from stream_som.jit import helper, inlined
 from stream_som.logs.escapes import closing_quote
 from stream_som.logs.requests import FIELDS
-from stream_som.text.column import byte_array
-from stream_som.text.scan import COLON, COMMA, QUOTE, SPACE, digest, digest_of, peek
 
 MAX_DEPTH = 8
 """Objects nested deeper are passed over."""

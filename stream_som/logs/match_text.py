@@ -2,13 +2,9 @@
 
 from typing import Any
 
-from stream_som.arrays import Array
-from stream_som.jit import helper, inlined
-from stream_som.logs.escapes import closing_quote, unescape_hex
-from stream_som.logs.requests import AGENT, COOKIES, DATE, PATH, REFERRER
-from stream_som.logs.templates import Kind, Templates
-from stream_som.logs.times import iso_date, month_at, read_time
-from stream_som.text.scan import (
+from stream_som._native.arrays import Array
+from stream_som._native.jit import helper, inlined
+from stream_som._native.scan import (
     BACKSLASH,
     COLON,
     COMMA,
@@ -23,6 +19,10 @@ from stream_som.text.scan import (
     is_letter,
     peek,
 )
+from stream_som.logs.escapes import closing_quote, unescape_hex
+from stream_som.logs.requests import AGENT, COOKIES, DATE, PATH, REFERRER
+from stream_som.logs.templates import Kind, Templates
+from stream_som.logs.times import iso_date, month_at, read_time
 
 _OPEN, _CLOSE, _BRACE, _UNBRACE, _BAR, _PLUS, _HASH = b"[]{}|+#"
 _NO = -1

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 
-from stream_som.arrays import Array
+from stream_som._native.arrays import Array
+from stream_som._native.column import Texts, byte_array
+from stream_som._native.threads import prefetched
 from stream_som.errors import UserError
 from stream_som.logs.failure import explain_failure
 from stream_som.logs.files import BLOCK_BYTES, expand, is_plain, read_blocks
 from stream_som.logs.parser import Block, Parser
 from stream_som.logs.requests import CLIENT, LINE, Skip
-from stream_som.prefetch import prefetched
 from stream_som.settings import Settings
-from stream_som.text.column import Texts, byte_array
 
 _PEEK_BYTES = 1 << 16
 _MERGE_BYTES = 1 << 20

@@ -8,9 +8,11 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 import numpy as np
 import polars as pl
 
-from stream_som.arrays import Array
+from stream_som._native.arrays import Array
+from stream_som._native.column import byte_array
+from stream_som._native.jit import inlined, kernel
+from stream_som._native.scan import BACKSLASH, NEWLINE, SPACE, find, peek
 from stream_som.errors import UserError
-from stream_som.jit import inlined, kernel
 from stream_som.logs import templates
 from stream_som.logs.escapes import unescape
 from stream_som.logs.fields import settle
@@ -38,9 +40,8 @@ from stream_som.logs.requests import (
     Skip,
 )
 from stream_som.logs.templates import Kind, Templates
-from stream_som.settings import Identity, Logs
-from stream_som.text.column import byte_array
-from stream_som.text.scan import BACKSLASH, NEWLINE, SPACE, find, peek
+from stream_som.settings.logs import Logs
+from stream_som.settings.traffic import Identity
 
 MAX_ENVELOPES = 4
 _BATCH_LINES = 1 << 15

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_som.arrays import Array
-from stream_som.text.column import Texts
+from stream_som._native.arrays import Array
+from stream_som._native.column import Texts
 
 MAX_LINE_BYTES = 64 << 10
 MAX_PATH_BYTES = 4096

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_som.arrays import Array
+from stream_som._native.arrays import Array
+from stream_som._native.column import byte_array
 from stream_som.errors import UserError
 from stream_som.logs.formats import APACHE_DIRECTIVES, NGINX_VARIABLES, W3C_FIELDS
 from stream_som.logs.requests import FIELDS
-from stream_som.settings import Identity
-from stream_som.text.column import byte_array
+from stream_som.settings.traffic import Identity
 
 
 class Kind(IntEnum):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from stream_som.arrays import Array
-from stream_som.jit import helper, inlined
-from stream_som.text.scan import COLON, COMMA, DASH, DOT, SLASH, SPACE, TAB, is_digit, peek
+from stream_som._native.arrays import Array
+from stream_som._native.jit import helper, inlined
+from stream_som._native.scan import COLON, COMMA, DASH, DOT, SLASH, SPACE, TAB, is_digit, peek
 
 _PLUS, _T, _Z, _E = b"+TZe"
 _MONTHS = np.array(

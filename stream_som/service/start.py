@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from stream_som import checkpoint
-from stream_som.pipeline import Pipeline
+from stream_som.engine import checkpoint
+from stream_som.engine.engine import Engine
 from stream_som.segmenter import Segmenter
 from stream_som.service.journal import note
 
@@ -22,13 +22,13 @@ class Start:
             return Segmenter(given, secret=secret)
 
         self._fresh, first = fresh, fresh()
-        self.settings, self.front = first.pipeline.settings, first.front
+        self.settings, self.front = first.engine.settings, first.front
         self.fingerprint = first.fingerprint
 
-    def new_pipeline(self) -> Pipeline:
-        return self._fresh().pipeline
+    def new_engine(self) -> Engine:
+        return self._fresh().engine
 
-    def resumed(self, stored: Pipeline) -> Pipeline:
+    def resumed(self, stored: Engine) -> Engine:
         """Stored state under today's settings."""
         if changed := checkpoint.changes(stored.settings, self.settings):
             note("settings_changed", f"applying changed settings: {', '.join(changed)}")

@@ -9,9 +9,9 @@ from contextlib import contextmanager
 import numpy as np
 from prometheus_client import Histogram
 
-from stream_som.assignments import Assigned, Forgotten
+from stream_som.engine.engine import Engine
 from stream_som.logs.requests import Skip
-from stream_som.pipeline import Pipeline
+from stream_som.output.assignments import Assigned, Forgotten
 
 Key = tuple[str, int, str]  # what is counted, the segment's id, and the goal
 
@@ -36,7 +36,7 @@ class Status:
         self._stall_seconds = stall_seconds
         self._beat = time.monotonic()
         self._lock = threading.Lock()
-        self._pipeline: Pipeline | None = None
+        self._engine: Engine | None = None
         self._counted_lines = self.lines.copy()
         self._counted: dict[Key, int] = {}
 
@@ -58,40 +58,40 @@ class Status:
 
     @property
     def owns_map(self) -> bool:
-        return self._pipeline is not None
+        return self._engine is not None
 
     @contextmanager
-    def holding(self, seconds: float = -1) -> Iterator[Pipeline | None]:
-        """Sole use of the pipeline. There is none if it is elsewhere, or busy for that long."""
+    def holding(self, seconds: float = -1) -> Iterator[Engine | None]:
+        """Sole use of the engine. There is none if it is elsewhere, or busy for that long."""
         if not self._lock.acquire(timeout=seconds):
             yield None
             return
         try:
-            yield self._pipeline
+            yield self._engine
         finally:
             self._lock.release()
 
-    def own(self, pipeline: Pipeline | None) -> None:
+    def own(self, engine: Engine | None) -> None:
         with self._lock:
-            self._pipeline = pipeline
-        if pipeline:
-            self._counted_lines, self._counted = pipeline.lines.copy(), _totals(pipeline)
-            self._count_segments(pipeline)
+            self._engine = engine
+        if engine:
+            self._counted_lines, self._counted = engine.lines.copy(), _totals(engine)
+            self._count_segments(engine)
 
-    def committed(self, pipeline: Pipeline, published: list[Assigned | Forgotten]) -> None:
-        new = pipeline.lines - self._counted_lines
-        self.lines, self._counted_lines = self.lines + new, pipeline.lines.copy()
+    def committed(self, engine: Engine, published: list[Assigned | Forgotten]) -> None:
+        new = engine.lines - self._counted_lines
+        self.lines, self._counted_lines = self.lines + new, engine.lines.copy()
         self.unsaved_lines += int(new.sum())
         for batch in published:
             event = "assignments" if isinstance(batch, Assigned) else "evictions"
             self.events[event] += len(batch.visitors.starts)
-        self._count_segments(pipeline)
+        self._count_segments(engine)
 
     def saved(self, size: int, at: float) -> None:
         self.snapshot_time, self.snapshot_bytes, self.unsaved_lines = at, size, 0
 
-    def _count_segments(self, pipeline: Pipeline) -> None:
-        totals, before, own = _totals(pipeline), self._counted, self.by_segment
+    def _count_segments(self, engine: Engine) -> None:
+        totals, before, own = _totals(engine), self._counted, self.by_segment
         self.events["drift_alarms"] += totals[_ALARMS] - before[_ALARMS]
         self.by_segment = {
             key: own.get(key, 0) + total - before.get(key, 0)
@@ -104,12 +104,12 @@ class Status:
 _ALARMS = ("drift_alarms", 0, "")
 
 
-def _totals(pipeline: Pipeline) -> dict[Key, int]:
-    registry, totals = pipeline.model.registry, {_ALARMS: pipeline.alarm_count}
+def _totals(engine: Engine) -> dict[Key, int]:
+    registry, totals = engine.model.registry, {_ALARMS: engine.alarm_count}
     for slot in registry.live:
-        account, segment = pipeline.ledger.accounts[slot], int(registry.ids[slot])
+        account, segment = engine.ledger.accounts[slot], int(registry.ids[slot])
         for name in ("views", "switches"):
             totals[name, segment, ""] = int(account[name])
-        for goal, conversions in zip(pipeline.settings.goals, account["conversions"], strict=False):
+        for goal, conversions in zip(engine.settings.goals, account["conversions"], strict=False):
             totals["conversions", segment, goal] = int(conversions)
     return totals

@@ -11,7 +11,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from river import base
 
-from stream_som.arrays import Array
+from stream_som._native.arrays import Array
 from stream_som.som.grid import MATCH, Grid
 from stream_som.som.kernel import NEIGHBOURHOODS
 from stream_som.som.lattice import Lattice

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from stream_som.arrays import Array, grown
+from stream_som._native.arrays import Array, grown
+from stream_som._native.state import Stateful
 from stream_som.som.kernel import NEIGHBOURHOODS, NORM, RULES, SCALE, UNTRAINED, learn, match
 from stream_som.som.lattice import Lattice
 from stream_som.som.samples import Rows
 from stream_som.som.schedules import GIVEN, Decay, Scheduler
-from stream_som.state import Stateful
 
 MAX_WEIGHTS = 1 << 28
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from stream_som.arrays import Array
-from stream_som.jit import helper, inlined, kernel
+from stream_som._native.arrays import Array
+from stream_som._native.jit import helper, inlined, kernel
 from stream_som.som.lattice import MAX_CELLS
 from stream_som.som.schedules import GIVEN, decayed
 

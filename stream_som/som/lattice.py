@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stream_som.arrays import Array
+from stream_som._native.arrays import Array
 
 MAX_CELLS = 1 << 16
 OFFSET = np.dtype([("rows", "i4"), ("cols", "i4"), ("squared", "f8"), ("ring", "f8")])

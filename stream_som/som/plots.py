@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
-from stream_som.arrays import Array
+from stream_som._native.arrays import Array
 from stream_som.som.lattice import Lattice
 
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from stream_som.arrays import Array
-from stream_som.jit import kernel
+from stream_som._native.arrays import Array
+from stream_som._native.jit import kernel
 
 LARGEST = 1e100  # squares of sums of these still fit a float
 _CHUNK_VALUES = 1 << 16

@@ -6,7 +6,7 @@ from typing import ClassVar, Protocol, runtime_checkable
 
 from river import base
 
-from stream_som.jit import kernel
+from stream_som._native.jit import kernel
 
 EXPONENTIAL, LINEAR, STEPPED, GIVEN = range(4)
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from river import base
 
-from stream_som import snapshot
 from stream_som.errors import UserError
 from stream_som.som import schedules
 from stream_som.som.estimator import SOM
+from stream_som.storage import snapshot
 
 
 def save_map(som: SOM, path: str | PathLike[str]) -> None:

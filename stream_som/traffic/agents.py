@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
-from stream_som.arrays import Array
+from stream_som._native.arrays import Array
+from stream_som._native.column import split_lines
 from stream_som.logs.requests import Skip
-from stream_som.settings import Bots
-from stream_som.text.column import split_lines
+from stream_som.settings.traffic import Bots
 from stream_som.traffic.patterns import any_of
 
 _BROWSER = r"^(Mozilla/\d|Opera/\d|Lynx/|Links |ELinks|w3m/|UCWEB/)"

@@ -1,12 +1,14 @@
-"""The front of the pipeline. It judges each line alone, so it can run anywhere."""
+"""The front of the engine. It judges each line alone, so it can run anywhere."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from stream_som.arrays import Array
-from stream_som.jit import inlined, kernel
+from stream_som._native.arrays import Array
+from stream_som._native.column import Texts, join_lines, split_lines, to_text
+from stream_som._native.jit import inlined, kernel
+from stream_som._native.memo import Memo
 from stream_som.logs.parser import Block, Parser
 from stream_som.logs.requests import (
     ABSENT,
@@ -23,8 +25,6 @@ from stream_som.logs.requests import (
     count_skips,
 )
 from stream_som.settings import Settings
-from stream_som.text.column import Texts, join_lines, split_lines, to_text
-from stream_som.text.memo import Memo
 from stream_som.traffic.agents import AgentRules
 from stream_som.traffic.identity import Pseudonyms
 from stream_som.traffic.pages import GOALS_SHIFT, PROBE_BIT, PageRules, clean_hosts

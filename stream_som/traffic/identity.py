@@ -5,10 +5,10 @@ import hmac
 
 import numpy as np
 
-from stream_som.arrays import Array
+from stream_som._native.arrays import Array
+from stream_som._native.column import to_text
 from stream_som.logs.requests import AGENT, CLIENT, FORWARDED, Skip
-from stream_som.settings import Identity
-from stream_som.text.column import to_text
+from stream_som.settings.traffic import Identity
 from stream_som.traffic.addresses import Networks
 
 _ID_BYTES = 8

@@ -7,11 +7,11 @@ from urllib.parse import parse_qsl, urlsplit
 import numpy as np
 import polars as pl
 
-from stream_som.arrays import Array
+from stream_som._native.arrays import Array
+from stream_som._native.column import join_lines, split_lines
 from stream_som.errors import UserError
 from stream_som.logs.requests import HOST, PATH, QUERY, Skip
 from stream_som.settings import Settings
-from stream_som.text.column import join_lines, split_lines
 from stream_som.traffic.patterns import clean_paths, path_regex
 
 # The bits of a page's code. The lowest byte is the reason to skip it.

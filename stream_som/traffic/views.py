@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stream_som.arrays import Array
-from stream_som.text.column import Texts
+from stream_som._native.arrays import Array
+from stream_som._native.column import Texts
 
 # A row is a page view, or a line that the front skipped but that still tells the back something.
 VIEW, MISS, PROBE, GOAL = range(4)

@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from stream_som.backtest import scores
 from stream_som.backtest.scores import Scores, verdicts
-from stream_som.pipeline import Placed
+from stream_som.engine.engine import Placed
 from tests.support import real_data, run
 
 

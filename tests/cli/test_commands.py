@@ -203,7 +203,7 @@ def test_settings_come_from_the_file_then_variables_then_flags(log, tmp_path):
         "map.seed=5",
         env=os.environ | variables,
     )
-    chosen = Segmenter.load(tmp_path / "snapshot.som").pipeline.settings.map
+    chosen = Segmenter.load(tmp_path / "snapshot.som").engine.settings.map
     assert (chosen.rows, chosen.cols, chosen.seed) == (3, 4, 5)
 
 

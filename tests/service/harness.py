@@ -15,12 +15,14 @@ from kafka import KafkaAdminClient
 from prometheus_client.parser import text_string_to_metric_families
 
 from devtools.broker import free_port
-from stream_som import Segmenter, catalogue, checkpoint
+from stream_som import Segmenter
+from stream_som.engine import checkpoint
+from stream_som.output import catalogue
 from stream_som.service.kafka.cluster import Cluster
 from stream_som.service.kafka.export import export
 from stream_som.service.kafka.messages import output, unpack_views
 from stream_som.service.kafka.topics import Topics
-from stream_som.settings import Kafka
+from stream_som.settings.kafka import Kafka
 from tests.support import COMMAND, QUICK, eventually, set_options
 
 
@@ -214,15 +216,15 @@ class Deployment:
     def _replay_views(self):
         segmenter, pairs = Segmenter(self.model), []
         for _, value in sorted(self._views.copy().items()):
-            outcome = segmenter.pipeline.process(unpack_views(value, segmenter.fingerprint).views)
-            for out in output("", outcome.published, segmenter.pipeline.settings.map.cols):
+            outcome = segmenter.engine.process(unpack_views(value, segmenter.fingerprint).views)
+            for out in output("", outcome.published, segmenter.engine.settings.map.cols):
                 pairs += zip(out.keys, out.values, strict=True)
-        return segmenter.pipeline, by_visitor(pairs)
+        return segmenter.engine, by_visitor(pairs)
 
     def assert_exactly_once(self):
-        pipeline, expected = self._replay_views()
-        assert pipeline.lines.sum() == self.sent
-        assert catalogue.summary(self.state()) == catalogue.summary(pipeline)
+        engine, expected = self._replay_views()
+        assert engine.lines.sum() == self.sent
+        assert catalogue.summary(self.state()) == catalogue.summary(engine)
         # The output's commit marker may trail that of the offsets by a moment.
         eventually(lambda: self.published() == expected != {}, 30)
 

@@ -11,9 +11,9 @@ import pytest
 from devtools.broker import free_port
 from stream_som import Segmenter
 from stream_som.errors import RunError
-from stream_som.service import tail
-from stream_som.service.appender import Appender
-from stream_som.service.tail import Tail
+from stream_som.service.follow import tail
+from stream_som.service.follow.appender import Appender
+from stream_som.service.follow.tail import Tail
 from tests.logs.samples import FORMATS, HEADERS, Visit
 from tests.service.harness import get
 from tests.support import QUICK, as_bytes, eventually, json_lines, line, set_options, site_lines

@@ -13,8 +13,9 @@ from kafka.partitioner.default import murmur2
 
 from devtools import web_servers
 from devtools.broker import free_port
-from stream_som import Segmenter, snapshot
+from stream_som import Segmenter
 from stream_som.service.kafka import store
+from stream_som.storage import snapshot
 from tests.service.harness import as_published
 from tests.support import (
     QUICK,

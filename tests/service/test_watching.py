@@ -13,10 +13,10 @@ import yaml
 
 from devtools import prometheus
 from devtools.broker import free_port
-from stream_som.service import web
+from stream_som.service.http import server
 from stream_som.service.status import Status
-from stream_som.settings import Serve
-from tests.report.browser import opened
+from stream_som.settings.serve import Serve
+from tests.output.browser import opened
 from tests.service.harness import get
 from tests.support import ROOT, eventually, site_lines, write_log
 
@@ -87,7 +87,7 @@ def assert_panels_have_data(port, queries, visitors):
     eventually(lambda: [int(r["value"][1]) for r in ask(port, total)] == [visitors], 20)
 
 
-def assert_grids_are_in_order(port, pipeline, folder):
+def assert_grids_are_in_order(port, engine, folder):
     for file in (ROOT / "tests/deploy/grafana").glob("*.*"):
         shutil.copy(file, folder)
     subprocess.run(
@@ -96,9 +96,9 @@ def assert_grids_are_in_order(port, pipeline, folder):
         check=True,
     )
     expected = {
-        "Hits": pipeline.ledger.hits,
-        "U-matrix": pipeline.model.map.grid.u_matrix(),
-        "Segments on the map": pipeline.segment_of_cell,
+        "Hits": engine.ledger.hits,
+        "U-matrix": engine.model.map.grid.u_matrix(),
+        "Segments on the map": engine.segment_of_cell,
     }
     for panel in (panel for panel in PANELS if panel["type"] == "table"):
         result = ask(port, panel["targets"][0]["expr"])
@@ -128,7 +128,7 @@ def test_the_live_page(launch, need, tmp_path):
 
 def test_health_tells_of_a_stuck_loop():
     status, port = Status(stall_seconds=1), free_port()
-    web.start(Serve(metrics_port=port), status)
+    server.start(Serve(metrics_port=port), status)
     status.waiting_for = ""
     time.sleep(1.1)
     assert [get(port, path)[0] for path in ("/healthz", "/readyz")] == [503, 503]

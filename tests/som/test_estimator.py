@@ -197,9 +197,13 @@ def test_cells_labelled_by_vote_classify():
 def test_the_map_loads_no_kafka_or_report_code():
     code = "import sys; from stream_som import SOM; SOM().learn_one({1: 1}); print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"kafka", "matplotlib", "polars", "stream_som.report", "stream_som.service"} & set(
-        loaded
-    )
+    assert not {
+        "kafka",
+        "matplotlib",
+        "polars",
+        "stream_som.output.report",
+        "stream_som.service",
+    } & set(loaded)
 
 
 @pytest.mark.parametrize("log", ["msnbc-1999", "nasa-1995"])

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from stream_som import __version__
-from stream_som.assignments import Assigned, Forgotten
-from stream_som.segments.registry import GENERAL
+from stream_som.engine.segments.registry import GENERAL
+from stream_som.output.assignments import Assigned, Forgotten
 from stream_som.service.journal import note
 from stream_som.service.kafka import messages
 from stream_som.service.kafka.client import Batch, Outgoing
@@ -93,19 +93,19 @@ class BackTask:
 
     def _process(self, stored: Stored) -> list[Outgoing]:
         published, sent_at = self._uncommitted = [], []
-        rows, pipeline = 0, stored.pipeline
+        rows, engine = 0, stored.engine
         while self._queue and rows < _ROWS_AT_ONCE:
             offset, value = self._queue.popleft()
             message = messages.unpack_views(value, stored.key)
             with self._status.holding():
-                published += pipeline.process(message.views).published
+                published += engine.process(message.views).published
             stored.note_sources(message)
             stored.offset = self.offset = offset + 1
             sent_at.append(message.sent_at)
             rows += len(message.views.events) + 10
             self._catalogue_due = min(self._catalogue_due, time.monotonic() + _CATALOGUE_SECONDS)
-        out = list(messages.output(self._topics.output, published, pipeline.settings.map.cols))
-        changed = pipeline.ordered and pipeline.model.registry.names() != self._catalogue_names
+        out = list(messages.output(self._topics.output, published, engine.settings.map.cols))
+        changed = engine.ordered and engine.model.registry.names() != self._catalogue_names
         if changed or time.monotonic() >= self._catalogue_due:
             out.append(self._catalogue(stored))
         return out
@@ -113,7 +113,7 @@ class BackTask:
     def committed(self) -> None:
         assert self._stored
         published, sent_at = self._uncommitted
-        self._status.committed(self._stored.pipeline, published)
+        self._status.committed(self._stored.engine, published)
         for moment in sent_at:
             self._status.delay.observe(max(time.time() - moment, 0.0))
 
@@ -129,11 +129,11 @@ class BackTask:
         self._commit_at(out, self.offset)
 
     def _catalogue(self, stored: Stored) -> Outgoing:
-        registry = stored.pipeline.model.registry
+        registry = stored.engine.model.registry
         retired = [entry for entry in registry.retired if entry not in self._retired]
         self._retired, self._catalogue_due = list(registry.retired), np.inf
-        self._catalogue_names = registry.names() if stored.pipeline.ordered else {}
-        return messages.catalogue_entries(self._topics.segments, stored.pipeline, retired)
+        self._catalogue_names = registry.names() if stored.engine.ordered else {}
+        return messages.catalogue_entries(self._topics.segments, stored.engine, retired)
 
     def _save(self, stored: Stored) -> Steps:
         started = time.monotonic()
@@ -149,8 +149,8 @@ class BackTask:
         stored = yield from self._store.load(start.fingerprint)
         if not stored and self.offset:  # the first owner saves before it reads any view
             raise self._store.lost()
-        stored = stored or Stored(start.new_pipeline(), start.fingerprint)
-        before, lines = stored.pipeline, stored.pipeline.lines.sum()
+        stored = stored or Stored(start.new_engine(), start.fingerprint)
+        before, lines = stored.engine, stored.engine.lines.sum()
         # Another version would not replay to what was published, so it publishes anew.
         diverges = stored.version != __version__ and (
             stored.offset < self.offset or not stored.size
@@ -160,7 +160,7 @@ class BackTask:
         yield from self._store.catch_up(stored, self.offset)
         self._status.saved(stored.size, stored.saved_at)
         self._status.unsaved_lines = int(before.lines.sum() - lines)
-        stored.pipeline = start.resumed(before)
+        stored.engine = start.resumed(before)
         republish = diverges or stored.output_topic != self._topics.output
         if republish:
             yield from self._republish(stored, listed)
@@ -169,8 +169,8 @@ class BackTask:
         if republish or changed or stored.version != __version__:
             yield from self._save(stored)
         self._stored = stored
-        self._status.own(stored.pipeline)
-        seconds, visitors = round(time.monotonic() - started, 2), len(stored.pipeline.visitors)
+        self._status.own(stored.engine)
+        seconds, visitors = round(time.monotonic() - started, 2), len(stored.engine.visitors)
         note("owner", "holding the map", seconds=seconds, visitors=visitors)
 
     def _listed_segments(self) -> Generator[None, None, dict[int, dict[str, Any]]]:
@@ -185,7 +185,7 @@ class BackTask:
 
     def _republish(self, stored: Stored, listed: dict[int, dict[str, Any]]) -> Steps:
         """Make the output topics hold what the state does."""
-        pipeline, registry = stored.pipeline, stored.pipeline.model.registry
+        engine, registry = stored.engine, stored.engine.model.registry
         known = {*registry.names(), *(entry["id"] for entry in registry.retired)}
         registry.retired += [
             {"id": id_, "name": entry["name"], "successor": GENERAL}
@@ -193,13 +193,13 @@ class BackTask:
             if id_ not in known and entry["status"] == "live"
         ]
         self._commit([self._catalogue(stored)])
-        for first in range(0, len(pipeline.visitors), _ROWS_AT_ONCE):
-            held = pipeline.standing(
-                np.arange(first, min(first + _ROWS_AT_ONCE, len(pipeline.visitors)))
+        for first in range(0, len(engine.visitors), _ROWS_AT_ONCE):
+            held = engine.standing(
+                np.arange(first, min(first + _ROWS_AT_ONCE, len(engine.visitors)))
             )
             if len(held.rows):
                 self._commit(
-                    list(messages.output(self._topics.output, [held], pipeline.settings.map.cols))
+                    list(messages.output(self._topics.output, [held], engine.settings.map.cols))
                 )
             yield
         stored.output_topic = self._topics.output

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from stream_som.errors import RunError, UserError
-from stream_som.settings import Kafka
+from stream_som.settings.kafka import Kafka
 
 Result = TypeVar("Result")
 Partition = tuple[str, int]

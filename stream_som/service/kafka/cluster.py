@@ -26,7 +26,7 @@ from stream_som.service.kafka.client import (
     within,
 )
 from stream_som.service.kafka.python_client import connect
-from stream_som.settings import Kafka
+from stream_som.settings.kafka import Kafka
 
 
 def _bounded(call: Callable[[], Result]) -> Result:

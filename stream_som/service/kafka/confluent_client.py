@@ -23,7 +23,7 @@ from stream_som.service.kafka.client import (
     denied,
     pass_through,
 )
-from stream_som.settings import Kafka
+from stream_som.settings.kafka import Kafka
 
 _SILENT = logging.getLogger("librdkafka")  # failures surface as exceptions
 _SILENT.propagate = False

@@ -2,14 +2,14 @@
 
 from contextlib import suppress
 
-from stream_som import checkpoint
+from stream_som._native.state import State
+from stream_som.engine import checkpoint
 from stream_som.errors import UserError
 from stream_som.service.kafka.cluster import Cluster, MissingRecords
 from stream_som.service.kafka.failures import connected
 from stream_som.service.kafka.store import Store, finish
 from stream_som.service.kafka.topics import Topics, check_name
-from stream_som.settings import Kafka
-from stream_som.state import State
+from stream_som.settings.kafka import Kafka
 
 
 def export(kafka: Kafka) -> State:
@@ -28,4 +28,4 @@ def _read(cluster: Cluster, kafka: Kafka) -> State:
     if not stored:
         raise UserError(f"the group {kafka.group} has no saved state; check --group")
     finish(store.catch_up(stored, cluster.committed(topics.views) or 0))
-    return checkpoint.capture(stored.pipeline, stored.key)
+    return checkpoint.capture(stored.engine, stored.key)

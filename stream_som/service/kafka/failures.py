@@ -9,7 +9,7 @@ from kafka.errors import KafkaError
 from stream_som.errors import RunError, UserError
 from stream_som.service.kafka.client import PASSWORD_VARIABLE, Interrupted, denied, library
 from stream_som.service.kafka.cluster import Cluster
-from stream_som.settings import Kafka
+from stream_som.settings.kafka import Kafka
 
 
 def describe(error: Exception) -> str:

@@ -8,7 +8,8 @@ from functools import partial
 
 import numpy as np
 
-from stream_som.arrays import Array
+from stream_som._native.arrays import Array
+from stream_som._native.column import Texts
 from stream_som.logs.merge import steady, timed_lines
 from stream_som.logs.parser import Block, Parser
 from stream_som.logs.requests import MAX_LINE_BYTES
@@ -16,7 +17,6 @@ from stream_som.service.kafka import topics
 from stream_som.service.kafka.client import REQUEST_SECONDS, Outgoing, library, within
 from stream_som.service.kafka.failures import connected
 from stream_som.settings import Settings
-from stream_som.text.column import Texts
 
 _TICK_SECONDS = 0.05
 

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from stream_som.arrays import Array
+from stream_som._native.arrays import Array
+from stream_som._native.column import to_text
 from stream_som.logs.parser import Block
 from stream_som.logs.requests import LINE, MAX_LINE_BYTES, Skip
 from stream_som.service.journal import InputWarnings
@@ -14,7 +15,6 @@ from stream_som.service.kafka.client import Batch, Outgoing, Partition
 from stream_som.service.kafka.messages import ViewsMessage, pack_views
 from stream_som.service.kafka.topics import Topics
 from stream_som.service.start import Start
-from stream_som.text.column import to_text
 from stream_som.traffic.checkup import Checkup
 from stream_som.traffic.front import Judged
 from stream_som.traffic.views import Views

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import msgspec
 import numpy as np
 
-from stream_som import catalogue
-from stream_som.assignments import Assigned, Forgotten, as_frame, json_lines
+from stream_som._native.column import Texts, to_text
+from stream_som.engine.engine import Engine
 from stream_som.errors import RunError, UserError
 from stream_som.logs.requests import Skip
-from stream_som.pipeline import Pipeline
+from stream_som.output import catalogue
+from stream_som.output.assignments import Assigned, Forgotten, as_frame, json_lines
 from stream_som.service.kafka.client import Outgoing
-from stream_som.text.column import Texts, to_text
 from stream_som.traffic.views import EVENT, Views
 
 VIEWS_FORMAT = 1
@@ -87,11 +87,9 @@ def output(topic: str, published: Sequence[Assigned | Forgotten], cols: int) -> 
             yield Outgoing(topic, [None] * len(keys), keys)
 
 
-def catalogue_entries(
-    topic: str, pipeline: Pipeline, retired: Sequence[dict[str, Any]]
-) -> Outgoing:
+def catalogue_entries(topic: str, engine: Engine, retired: Sequence[dict[str, Any]]) -> Outgoing:
     """A message for each live segment and each of `retired`, keyed by id."""
-    entries = [{**entry, "status": "live"} for entry in catalogue.segments(pipeline)]
+    entries = [{**entry, "status": "live"} for entry in catalogue.segments(engine)]
     entries += [{**entry, "status": "retired"} for entry in retired]
     values = [json.dumps(entry, ensure_ascii=False).encode() for entry in entries]
     return Outgoing(topic, values, [str(entry["id"]).encode() for entry in entries])

@@ -39,7 +39,7 @@ from stream_som.service.kafka.client import (
     denied,
     pass_through,
 )
-from stream_som.settings import Kafka
+from stream_som.settings.kafka import Kafka
 
 _CLASSES = (KafkaAdminClient, KafkaConsumer, KafkaProducer)
 

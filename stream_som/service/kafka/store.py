@@ -8,14 +8,15 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from stream_som import checkpoint, snapshot
+from stream_som._native.state import State
+from stream_som.engine import checkpoint
+from stream_som.engine.engine import Engine
 from stream_som.errors import RunError
-from stream_som.pipeline import Pipeline
 from stream_som.service.kafka.client import Interrupted, Outgoing
 from stream_som.service.kafka.cluster import Cluster, MissingRecords
 from stream_som.service.kafka.messages import MAX_MESSAGE_BYTES, ViewsMessage, unpack_views
 from stream_som.service.kafka.topics import Topics
-from stream_som.state import State
+from stream_som.storage import snapshot
 
 Steps = Iterator[None]
 """Long work, done a step at a time so that the loop can go on polling."""
@@ -26,9 +27,9 @@ _CHUNKS_AT_ONCE = 16
 
 @dataclass
 class Stored:
-    """A pipeline, and where it stands in the topics."""
+    """A engine, and where it stands in the topics."""
 
-    pipeline: Pipeline
+    engine: Engine
     key: str
     offset: int = 0  # in the views topic
     sources: dict[str, dict[str, int]] = field(default_factory=dict)  # input offsets, by topic
@@ -50,7 +51,7 @@ class Store:
         """`commit` also commits the views offset, so a deposed owner can write nothing."""
         topics, name = self._topics, secrets.token_hex(8).encode()
         older_end = self._cluster.end_offset(topics.state)
-        state = checkpoint.capture(stored.pipeline, stored.key, sources=stored.sources)
+        state = checkpoint.capture(stored.engine, stored.key, sources=stored.sources)
         pending, size = bytearray(), 0
         for piece in snapshot.encode(state):
             pending += piece
@@ -133,7 +134,7 @@ class Store:
         for records in self._cluster.read(self._topics.views, stored.offset, offset):
             for record in records:
                 message = unpack_views(record.value, stored.key)
-                stored.pipeline.process(message.views)
+                stored.engine.process(message.views)
                 stored.note_sources(message)
                 yield
             yield

@@ -8,7 +8,7 @@ from kafka import errors
 from stream_som.errors import RunError, UserError
 from stream_som.service.kafka.client import Interrupted, Partition, denied
 from stream_som.service.kafka.cluster import Cluster
-from stream_som.settings import Kafka
+from stream_som.settings.kafka import Kafka
 
 # A quiet week must not erase the model. The service deletes records itself, behind snapshots.
 _KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}

@@ -1,0 +1,1 @@
+"""What kernels stand on: compiling, arrays, strings and hash tables."""

@@ -1,0 +1,1 @@
+"""From page views to assignments. Nothing here has a socket, a file or a clock."""

@@ -1,0 +1,1 @@
+"""The table of visitors, the rules that need memory, and log time."""

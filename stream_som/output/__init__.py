@@ -1,0 +1,1 @@
+"""What users read: assignments, the catalogue, members and the report."""

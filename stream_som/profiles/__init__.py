@@ -1,1 +1,0 @@
-"""From page views to vectors: visitors, sections, profiles and normalizers."""

@@ -1,0 +1,1 @@
+"""The service with no broker, which follows a log file."""

@@ -1,0 +1,137 @@
+"""Prometheus metrics, read from the status at each scrape. Every label has a bounded range."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+from stream_som import __version__
+from stream_som.engine.engine import Engine
+from stream_som.logs.requests import Skip
+from stream_som.service.status import Status
+
+_EVENTS = {
+    "assignments": "Assignments published.",
+    "evictions": "Assigned visitors forgotten, by age or at the cap.",
+    "commits": "Transactions or batches committed.",
+    "recoveries": "Times that the clients and the state were dropped after a failure.",
+    "input_gaps": "Times that input was found to be lost before it was read.",
+    "drift_alarms": "Times that the quantization error rose.",
+}
+_BY_SEGMENT = {
+    "views": "Page views that left their visitor in the segment.",
+    "switches": "Visitors who came to the segment from another.",
+    "conversions": "Goals reached by visitors who held the segment.",
+}
+_UNUSED_BELOW = 0.01  # of a fair share of recent views
+
+Samples = float | Mapping[Any, Any]  # by label values
+
+
+def registry_for(status: Status) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_Collector(status))
+    return registry
+
+
+def _family(name: str, text: str, samples: Samples, labels: Sequence[str] = ()) -> Metric:
+    kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
+    family = kind(f"stream_som_{name}", text, labels=labels)
+    for values, value in samples.items() if isinstance(samples, Mapping) else [((), samples)]:
+        family.add_metric(values, float(value))
+    return family
+
+
+class _Collector:
+    def __init__(self, status: Status) -> None:
+        self._status = status
+
+    def collect(self) -> Iterable[Metric]:
+        with self._status.holding(seconds=3) as engine:
+            model = [*_model(engine), *_cells(engine), *_segments(engine)] if engine else []
+        return [*_service(self._status), *model]
+
+
+def _service(status: Status) -> Iterator[Metric]:
+    lines = status.lines
+    skips = {(skip.name.lower(),): lines[skip] for skip in Skip if skip}
+    yield _family("build_info", "The running version.", {(__version__,): 1}, ["version"])
+    yield _family("ready", "1 if /readyz answers 200.", not status.unready)
+    yield _family("map_owner", "1 on the instance that holds the map.", status.owns_map)
+    yield _family("loop_age_seconds", "Time since the loop last came round.", status.loop_age)
+    yield _family("lines_total", "Log lines counted.", lines.sum())
+    yield _family("page_views_total", "Lines that were page views.", lines[Skip.NONE])
+    yield _family("skipped_lines_total", "Lines that were not page views.", skips, ["reason"])
+    for event, text in _EVENTS.items():
+        yield _family(f"{event}_total", text, status.events[event])
+    lag = {(source,): behind for source, behind in status.lag.items()}
+    text = "Messages not yet read from the input or views topic, or bytes from the followed file."
+    yield _family("consumer_lag", text, lag, ["source"])
+    for histogram in status.delay.collect():
+        histogram.samples = [s for s in histogram.samples if not s.name.endswith("_created")]
+        yield histogram
+    if not status.owns_map:
+        return
+    yield _family("snapshot_timestamp_seconds", "When state was last saved.", status.snapshot_time)
+    yield _family("snapshot_size_bytes", "Size of the last snapshot.", status.snapshot_bytes)
+    yield _family("unsaved_lines", "Lines counted since the last snapshot.", status.unsaved_lines)
+    for name, text in _BY_SEGMENT.items():
+        labels = ["segment", "goal"] if name == "conversions" else ["segment"]
+        counts = {
+            (str(segment), goal)[: len(labels)]: count
+            for (kind, segment, goal), count in status.by_segment.items()
+            if kind == name
+        }
+        yield _family(f"segment_{name}_total", text, counts, labels)
+
+
+def _model(engine: Engine) -> Iterator[Metric]:
+    model, settings = engine.model, engine.settings.map
+    rate = model.map.current("rate")
+    phase = "converging" if rate <= settings.rate_floor else "adapting"
+    now = phase if engine.ordered else "warming_up"
+    phases = {(name,): name == now for name in ("warming_up", "converging", "adapting")}
+    progress = min(engine.learned / settings.warmup, 1.0)
+    yield _family("visitors", "Visitors held.", len(engine.visitors))
+    yield _family("phase", "1 for the phase that the map is in.", phases, ["phase"])
+    yield _family("warmup_progress_ratio", "How much of the warm-up is done.", progress)
+    yield _family("learning_rate", "The map's learning rate.", rate)
+    yield _family("radius", "The neighbourhood's radius, in cells.", model.map.current("radius"))
+    yield _family("sections", "Sections in use.", model.sections.in_use.sum())
+    if engine.errors:
+        quantization, topographic = engine.errors
+        yield _family("quantization_error", "Mean distance from a view to its cell.", quantization)
+        text = "Share of views whose two best cells do not touch."
+        yield _family("topographic_error_ratio", text, topographic)
+
+
+def _cells(engine: Engine) -> Iterator[Metric]:
+    if not engine.ordered:
+        return
+    lattice, hits = engine.model.map.lattice, engine.ledger.hits
+    # Grafana lays out the grid in the order of these labels, so they are padded.
+    places = [(f"{r:02}", f"{c:02}") for r in range(lattice.rows) for c in range(lattice.cols)]
+    yield _family("cells", "Cells of the map.", lattice.cells)
+    unused = np.sum(hits < _UNUSED_BELOW * hits.mean())
+    yield _family("unused_cells", "Cells with almost no recent views.", unused)
+    for name, text, values in (
+        ("cell_hits", "Recent page views in the cell, fading.", hits),
+        (
+            "cell_u_matrix",
+            "Mean distance to neighbouring cells.",
+            engine.model.map.grid.u_matrix(),
+        ),
+        ("cell_segment", "The id of the cell's segment.", engine.segment_of_cell),
+    ):
+        yield _family(name, text, dict(zip(places, values, strict=True)), ["row", "col"])
+
+
+def _segments(engine: Engine) -> Iterator[Metric]:
+    registry, held = engine.model.registry, engine.ledger.accounts["visitors"]
+    names = {(str(segment), name): 1 for segment, name in registry.names().items()}
+    visitors = {(str(registry.ids[slot]),): held[slot] for slot in registry.live}
+    yield _family("segment_info", "The name of each live segment.", names, ["segment", "name"])
+    yield _family("segment_visitors", "Visitors who hold the segment.", visitors, ["segment"])

@@ -1,0 +1,92 @@
+"""Online normalization of sparse rows, in which an absent feature is zero."""
+
+import math
+
+import numpy as np
+
+from stream_som._native.arrays import Array, grown
+from stream_som._native.jit import inlined, kernel
+from stream_som._native.state import Stateful
+from stream_som.som.samples import Rows
+
+KINDS = ("rarity", "unit", "minmax")
+_RARITY, _UNIT, _MINMAX = range(3)
+
+# Columns of the statistics: in how many samples a feature is not zero, and its range in those.
+PRESENT, LOW, HIGH = range(3)
+
+_MEMORY = 100_000.0  # at this many samples, rarity counts are halved, so they follow change
+
+
+class Normalizer(Stateful):
+    saved = ("statistics", "samples")
+
+    def __init__(self, kind: str, features: int = 0) -> None:
+        self._kind = KINDS.index(kind)
+        self.statistics = np.zeros((features, 3))
+        self.samples = np.zeros(1)
+
+    def widen(self, features: int) -> None:
+        self.statistics = grown(self.statistics, features)
+
+    def __call__(self, rows: Rows, *, learn: bool, importance: Array | None = None) -> Rows:
+        """Each row normalized, after learning from it and from none that follow."""
+        weights = np.ones(rows.size) if importance is None else importance
+        out = np.empty(rows.starts[-1])
+        _normalize(self._kind, self.statistics, self.samples, *rows, weights, learn, out)
+        return Rows(rows.starts, rows.features, out)
+
+
+@inlined
+def _learn(kind: int, statistics: Array, features: Array, values: Array, weight: float) -> None:
+    for k in range(len(values)):
+        known, value = statistics[features[k]], values[k]
+        if value != 0.0 and kind == _MINMAX:
+            known[LOW] = min(known[LOW], value) if known[PRESENT] else value
+            known[HIGH] = max(known[HIGH], value) if known[PRESENT] else value
+        known[PRESENT] += weight * (value != 0.0)
+
+
+@kernel
+def _normalize(
+    kind: int,
+    statistics: Array,
+    samples: Array,
+    starts: Array,
+    all_features: Array,
+    all_values: Array,
+    importance: Array,
+    learn: bool,
+    all_out: Array,
+) -> None:
+    for sample in range(len(starts) - 1):
+        first, last = starts[sample], starts[sample + 1]
+        features, values, out = (
+            all_features[first:last],
+            all_values[first:last],
+            all_out[first:last],
+        )
+        if learn:
+            _learn(kind, statistics, features, values, importance[sample])
+            samples[0] += importance[sample]
+            if kind == _RARITY and samples[0] >= _MEMORY:
+                samples[0] /= 2
+                for known in statistics:
+                    known[PRESENT] = known[PRESENT] / 2 if known[PRESENT] > 1e-9 else 0.0
+        length = 0.0
+        for k in range(len(values)):
+            known, value = statistics[features[k]], values[k]
+            if kind == _MINMAX:
+                low, high = known[LOW], known[HIGH]
+                if known[PRESENT] < samples[0]:
+                    low, high = min(low, 0.0), max(high, 0.0)
+                value = min(max((value - low) / (high - low), 0.0), 1.0) if high > low else 0.0
+            elif kind == _RARITY:
+                share = (known[PRESENT] + 1.0) / (samples[0] + 1.0)
+                value = math.copysign(math.sqrt(abs(value) / (1.0 + 4.0 * share)), value)
+            out[k] = value
+            length += value * value
+        if kind != _MINMAX and length > 0.0:
+            scale = 1.0 / math.sqrt(length)
+            for k in range(len(out)):
+                out[k] *= scale

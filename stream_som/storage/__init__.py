@@ -1,0 +1,1 @@
+"""The snapshot format, its migrations, and files that are replaced whole."""

@@ -1,1 +1,0 @@
-"""Strings in flat byte arrays, where kernels can work on them without Python."""
