@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from stream_som.som.schedules import Exponential, Linear, Stepped
     from stream_som.som.transformers import MinMaxScaler, RarityScaler, UnitScaler
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "SOM",
     "Exponential",
