@@ -20,8 +20,9 @@ from stream_som.engine import checkpoint
 from stream_som.output import catalogue
 from stream_som.service.kafka.cluster import Cluster
 from stream_som.service.kafka.export import export
-from stream_som.service.kafka.messages import output, unpack_views
+from stream_som.service.kafka.messages import output
 from stream_som.service.kafka.topics import Topics
+from stream_som.service.kafka.views_messages import unpack_views
 from stream_som.settings.kafka import Kafka
 from tests.support import COMMAND, QUICK, eventually, set_options
 

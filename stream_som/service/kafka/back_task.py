@@ -17,6 +17,7 @@ from stream_som.service.kafka.client import Batch, Outgoing
 from stream_som.service.kafka.cluster import Cluster
 from stream_som.service.kafka.store import Steps, Store, Stored, finish
 from stream_som.service.kafka.topics import Topics
+from stream_som.service.kafka.views_messages import unpack_views
 from stream_som.service.start import Start
 from stream_som.service.status import Status
 
@@ -96,7 +97,7 @@ class BackTask:
         rows, engine = 0, stored.engine
         while self._queue and rows < _ROWS_AT_ONCE:
             offset, value = self._queue.popleft()
-            message = messages.unpack_views(value, stored.key)
+            message = unpack_views(value, stored.key)
             with self._status.holding():
                 published += engine.process(message.views).published
             stored.note_sources(message)

@@ -12,8 +12,9 @@ from stream_som.logs.parser import Block
 from stream_som.logs.requests import LINE, MAX_LINE_BYTES, Skip
 from stream_som.service.journal import InputWarnings
 from stream_som.service.kafka.client import Batch, Outgoing, Partition
-from stream_som.service.kafka.messages import ViewsMessage, pack_views
+from stream_som.service.kafka.messages import MAX_MESSAGE_BYTES
 from stream_som.service.kafka.topics import Topics
+from stream_som.service.kafka.views_messages import ViewsMessage, pack_views
 from stream_som.service.start import Start
 from stream_som.traffic.checkup import Checkup
 from stream_som.traffic.front import Judged
@@ -56,7 +57,7 @@ class FrontTask:
             self._topics.input: {p: batch.offsets[-1] + 1 for (_, p), batch in batches.items()}
         }
         message = ViewsMessage(views, min(batch.sent_at for batch in batches.values()), sources)
-        packed = list(pack_views(message, self._start.fingerprint))
+        packed = list(pack_views(message, self._start.fingerprint, MAX_MESSAGE_BYTES))
         messages = [Outgoing(self._topics.views[0], packed, partition=0)]
         if self._topics.dead_letters and (letters := list(_dead_letters(batches, judged))):
             messages.append(Outgoing(self._topics.dead_letters, letters))

@@ -8,9 +8,9 @@ import numpy as np
 from stream_som.service.journal import note
 from stream_som.service.kafka.client import Interrupted, Partition
 from stream_som.service.kafka.cluster import Cluster, MissingRecords
-from stream_som.service.kafka.messages import unpack_views
 from stream_som.service.kafka.store import Store, finish
 from stream_som.service.kafka.topics import Topics, deleted
+from stream_som.service.kafka.views_messages import unpack_views
 from stream_som.service.status import Status
 
 

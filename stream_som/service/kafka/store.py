@@ -14,8 +14,9 @@ from stream_som.engine.engine import Engine
 from stream_som.errors import RunError
 from stream_som.service.kafka.client import Interrupted, Outgoing
 from stream_som.service.kafka.cluster import Cluster, MissingRecords
-from stream_som.service.kafka.messages import MAX_MESSAGE_BYTES, ViewsMessage, unpack_views
+from stream_som.service.kafka.messages import MAX_MESSAGE_BYTES
 from stream_som.service.kafka.topics import Topics
+from stream_som.service.kafka.views_messages import ViewsMessage, unpack_views
 from stream_som.storage import snapshot
 
 Steps = Iterator[None]
@@ -39,7 +40,7 @@ class Stored:
     size: int = 0
 
     def note_sources(self, message: ViewsMessage) -> None:
-        for topic, offsets in message.sources.items():
+        for topic, offsets in message.input_offsets.items():
             self.sources.setdefault(topic, {}).update({str(p): n for p, n in offsets.items()})
 
 
