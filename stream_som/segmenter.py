@@ -1,5 +1,6 @@
 """The whole engine as one object: log lines in, assignments out."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -21,6 +22,7 @@ from stream_som.traffic.identity import key_fingerprint
 
 _LINES_AT_ONCE = 20_000
 _TEXT = (str, bytes)
+_STRAY_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 
 
 class Segmenter:
@@ -49,6 +51,7 @@ class Segmenter:
         self.front = Front(settings, key)
         self.engine = Engine(settings)
         self._cutter = LineCutter()
+        self._undelivered: list[Assigned] = []
 
     @classmethod
     def load(
@@ -80,18 +83,25 @@ class Segmenter:
         snapshot.save(Path(path), state)
 
     def process(self, lines: str | bytes | Iterable[str | bytes]) -> list[dict[str, Any]]:
-        """Read whole lines, with or without their line ends."""
-        assigned: list[Assigned] = []
+        """Read whole lines, with or without their line ends.
+
+        If `lines` raises, those before the error count, and the next call returns their
+        assignments. `process([])` fetches just those.
+        """
         batch: list[bytes] = []
-        for line in [lines] if isinstance(lines, _TEXT) else lines:
-            if not isinstance(line, _TEXT):
-                raise TypeError(f"a line must be str or bytes, not {type(line).__name__}")
-            data = line.encode(errors="surrogateescape") if isinstance(line, str) else line
-            batch.append(data.removesuffix(b"\n"))
-            if len(batch) == _LINES_AT_ONCE:
-                assigned += self._read(batch)
-                batch = []
-        return self._as_dicts(assigned + self._read(batch))
+        try:
+            for line in [lines] if isinstance(lines, _TEXT) else lines:
+                if not isinstance(line, _TEXT):
+                    raise TypeError(f"a line must be str or bytes, not {type(line).__name__}")
+                data = line.encode(errors="surrogateescape") if isinstance(line, str) else line
+                batch.append(data.removesuffix(b"\n"))
+                if len(batch) == _LINES_AT_ONCE:
+                    batch, full = [], batch
+                    self._undelivered += self._read(full)
+        finally:
+            self._undelivered += self._read(batch)
+        assigned, self._undelivered = self._undelivered, []
+        return self._as_dicts(assigned)
 
     def provisional(self) -> list[dict[str, Any]]:
         """During the warm-up, the assignments that its end would give now. Nothing changes."""
@@ -127,7 +137,9 @@ def finished_copy(engine: Engine) -> tuple[Engine, list[Assigned]]:
 
 
 def look_up(engine: Engine, visitor: str) -> dict[str, Any] | None:
-    number = engine.visitors.ids.number_of(visitor.encode(errors="surrogateescape"))
-    if number is None or not len((held := engine.standing(np.array([number]))).rows):
-        return None
-    return as_frame([held], engine.settings.map.cols).to_dicts()[0]
+    """A visitor's assignment, by the id as it was published."""
+    written = visitor.encode(errors="surrogateescape")
+    # An id that is not UTF-8 is published with an escape for each stray byte.
+    raw = _STRAY_BYTE.sub(lambda escape: bytes.fromhex(escape[1].decode()), written)
+    held = engine.figures.assignment(written) or engine.figures.assignment(raw)
+    return as_frame([held], engine.settings.map.cols).to_dicts()[0] if held else None

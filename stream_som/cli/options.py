@@ -13,6 +13,7 @@ import click
 
 from stream_som.errors import UserError
 from stream_som.settings import Settings
+from stream_som.storage.atomic import FOLDER_MODE
 
 if TYPE_CHECKING:
     from stream_som.logs.merge import LogSet
@@ -105,7 +106,7 @@ def warn(warnings: Sequence[str]) -> None:
 
 def writable_folder(folder: Path) -> Path:
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        folder.mkdir(FOLDER_MODE, parents=True, exist_ok=True)
     except OSError as error:
         raise UserError(f"cannot use {folder} as a folder: {error.strerror}") from None
     if not os.access(folder, os.W_OK):

@@ -10,6 +10,7 @@ from stream_som.engine.visitors.admission import Admission
 from stream_som.engine.visitors.table import VisitorTable
 from stream_som.errors import UserError
 from stream_som.settings import Settings
+from stream_som.storage.snapshot import unsound_refused
 
 SHAPING = (
     "map.rows", "map.cols", "map.lattice", "map.wrap", "map.seed", "map.warmup",
@@ -20,32 +21,34 @@ SHAPING = (
 
 def capture(engine: Engine, fingerprint: str, **extra: Any) -> State:
     return {
-        "kind": "pipeline",
+        "kind": "engine",
         "version": __version__,
         "key": fingerprint,
         "settings": engine.settings.of_model(),
-        "pipeline": engine.state(),
+        "engine": engine.state(),
         **extra,
     }
 
 
 def stored_settings(state: State) -> Settings:
-    if state.get("kind") != "pipeline":
+    if state.get("kind") != "engine":
         raise UserError("the snapshot holds a lone map; open it with SOM.load")
-    return Settings().changed(state["settings"])
+    with unsound_refused():
+        return Settings().changed(state["settings"])
 
 
 def restore(state: State, fingerprint: str | None = None, *, drop_visitors: bool = False) -> Engine:
     """The engine as it was saved. Give the key's fingerprint if it will read more lines."""
     engine = Engine(stored_settings(state))
-    if fingerprint not in (None, state["key"]) and not drop_visitors:
+    if fingerprint not in (None, state.get("key")) and not drop_visitors:
         raise UserError(
             "the saved state was made under another key; set STREAM_SOM_SECRET to that key,"
             " or start from a snapshot with --drop-visitors to keep only the model"
         )
-    engine.restore(state["pipeline"])
+    with unsound_refused():
+        engine.restore(state["engine"])
     if drop_visitors:
-        engine.visitors, engine.gate = VisitorTable(), Admission(engine.settings)
+        engine.visitors, engine.admission = VisitorTable(), Admission(engine.settings)
         engine.ledger.accounts["visitors"] = 0
     return engine
 

@@ -4,6 +4,7 @@ It has no socket, file, clock or metric. Periodic work fires at fixed points of 
 neither the size of a batch nor a stop and restart can change a result.
 """
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -11,7 +12,8 @@ import numpy as np
 
 from stream_som._native.arrays import Array, joined
 from stream_som._native.column import Texts
-from stream_som._native.state import Stateful
+from stream_som._native.state import State, Stateful
+from stream_som.engine.figures import Figures
 from stream_som.engine.model import Model
 from stream_som.engine.segments.drift import DriftWatch
 from stream_som.engine.segments.ledger import ASSIGNMENT, Ledger
@@ -62,14 +64,14 @@ class Outcome:
 
 class Engine(Stateful):
     saved = (
-        "gate", "visitors", "model", "ledger", "drift", "lines", "learned", "revise_at",
+        "admission", "visitors", "model", "ledger", "drift", "learned", "revise_at",
         "dropped_at", "ordered", "waiting", "waiting_candidates", "period", "period_depths",
         "errors", "alarms", "alarm_count",
     )  # fmt: skip
 
     def __init__(self, settings: Settings, *, frozen: bool = False) -> None:
         self.settings, self.frozen = settings, frozen
-        self.gate = Admission(settings)
+        self.admission = Admission(settings)
         self.visitors = VisitorTable()
         self.model = Model(settings)
         self.ledger = Ledger(settings.sections.max, self.model.map.lattice.cells)
@@ -88,6 +90,23 @@ class Engine(Stateful):
         self.alarms: list[dict[str, Any]] = []
         self.alarm_count = 0
 
+    @property
+    def figures(self) -> Figures:
+        return Figures(self)
+
+    def state(self) -> State:
+        lines = {skip.name.lower(): int(self.lines[skip]) for skip in Skip if self.lines[skip]}
+        return super().state() | {"lines": lines}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        for reason, count in state["lines"].items():
+            self.lines[Skip[reason.upper()]] = count
+
+    def inherit(self, entries: Iterable[Mapping[str, Any]]) -> None:
+        """Take note of a catalogue that another model has published, so that no id is reused."""
+        self.model.registry.skip_ids(max((entry["id"] for entry in entries), default=0))
+
     def process(self, views: Views) -> Outcome:
         rows = len(views.events)
         outcome = Outcome(np.zeros(rows, np.uint8))
@@ -96,12 +115,12 @@ class Engine(Stateful):
             part = views.take(slice(done, done + _STEP))
             room = _STEP if self.frozen else self.revise_at - self.learned
             verdicts = outcome.verdicts[done:]
-            judged, passed = self.gate.admit(part, self.visitors, verdicts, room, self.ordered)
+            judged, passed = self.admission.admit(part, self.visitors, verdicts, room, self.ordered)
             done += judged
             self._take(part, passed, outcome)
             if self.learned == self.revise_at and not self.frozen:
                 self._revise(outcome) if self.ordered else self.end_warm_up(outcome)
-            while (gone := self.gate.due_to_go(self.visitors, self.ordered)) is not None:
+            while (gone := self.admission.due_to_go(self.visitors, self.ordered)) is not None:
                 self._forget(gone, outcome)
         self.lines += views.skipped + count_skips(outcome.verdicts[views.events["kind"] == VIEW])
         return outcome
@@ -193,7 +212,7 @@ class Engine(Stateful):
         outcome.trace.append(
             Revised(
                 self.learned,
-                self.gate.now,
+                self.admission.now,
                 quantization,
                 topographic,
                 self.segment_of_cell,
@@ -205,7 +224,7 @@ class Engine(Stateful):
     def _watch_drift(self, period: Array, depths: Array) -> None:
         if rise := self.drift.rise(period["distance"], depths):
             self.model.map.boost()
-            alarm = {"page_views": self.learned, "time": self.gate.now, "rise": round(rise, 3)}
+            alarm = {"page_views": self.learned, "time": self.admission.now, "rise": round(rise, 3)}
             self.alarms = [*self.alarms, alarm][-MAX_ALARMS:]
             self.alarm_count += 1
 

@@ -29,7 +29,7 @@ def summary(engine: Engine) -> dict[str, Any]:
         "visitors": len(engine.visitors),
         "sections": [names[section] for section in read],
         "segments": segments(engine),
-        "retired_segments": model.registry.retired,
+        "retired_segments": engine.figures.retired,
         "first_view_segments": {names[s]: id_ for s, id_ in _first_views(engine, read).items()},
         "unassigned_conversions": dict(zip(engine.settings.goals, unassigned, strict=False)),
         "drift": [{**alarm, "time": rfc3339([alarm["time"]])[0]} for alarm in engine.alarms],
@@ -110,7 +110,7 @@ def segments(engine: Engine) -> list[dict[str, Any]]:
         cells = np.flatnonzero(engine.model.map.slot_of_cell == slot)
         if not (len(cells) or account["ever"] or account["visitors"] or id_):
             continue
-        days = max((engine.gate.now - account["since"]) / 86_400, 1)
+        days = max((engine.admission.now - account["since"]) / 86_400, 1)
         heirs = np.flatnonzero(registry.heirs == slot)
         entries.append(
             {

@@ -7,6 +7,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+FILE_MODE, FOLDER_MODE = 0o640, 0o750
+"""Outputs hold visitors' ids, so only the owner and the owner's group may read them."""
+
+
+def private_opener(path: str, flags: int) -> int:
+    """For `open(..., opener=)`. A file that it makes is closed to other users from the start."""
+    return os.open(path, flags, FILE_MODE)
+
 
 @contextmanager
 def replacing(*paths: Path) -> Iterator[list[BinaryIO]]:
@@ -14,7 +22,9 @@ def replacing(*paths: Path) -> Iterator[list[BinaryIO]]:
     drafts = [path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft") for path in paths]
     try:
         with ExitStack() as stack:
-            files: list[BinaryIO] = [stack.enter_context(draft.open("xb")) for draft in drafts]
+            files: list[BinaryIO] = [
+                stack.enter_context(open(draft, "xb", opener=private_opener)) for draft in drafts
+            ]
             yield files
             for file in files:
                 file.flush()

@@ -8,6 +8,7 @@ import math
 import struct
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,11 +16,11 @@ import numpy as np
 import zstandard
 
 from stream_som._native.arrays import Array
-from stream_som._native.state import State
+from stream_som._native.state import State, require
 from stream_som.errors import UserError
 from stream_som.storage.atomic import replacing
+from stream_som.storage.migrations import FORMAT_VERSION, migrate
 
-FORMAT_VERSION = 1
 MAX_BYTES = 16 << 30
 MAX_HEADER_BYTES = 64 << 20
 
@@ -70,7 +71,8 @@ def _pieces(state: State) -> Iterator[bytes]:
 
 
 def decode(file: BinaryIO, name: str) -> State:
-    _verify(file, name)
+    """The state in a file, in today's format whichever release wrote it."""
+    version = _verify(file, name)
     unpacked = zstandard.ZstdDecompressor().stream_reader(file, closefd=False)
     total = 0
 
@@ -97,9 +99,24 @@ def decode(file: BinaryIO, name: str) -> State:
         if total > MAX_BYTES:
             raise ValueError(f"it unpacks to more than the limit of {MAX_BYTES >> 30} GiB")
         state: State = json.loads(header, object_hook=fill)
-    except (ValueError, TypeError, struct.error, zstandard.ZstdError) as error:
+    except (ValueError, TypeError, KeyError, struct.error, zstandard.ZstdError) as error:
         raise UserError(f"cannot open the snapshot {name}: {error}") from None
+    with unsound_refused(f"the snapshot {name}"):
+        require(isinstance(state, dict), "its header is no object")
+        migrate(state, version)
     return state
+
+
+@contextmanager
+def unsound_refused(what: str = "the saved state") -> Iterator[None]:
+    """Around code that reads a stored tree, whose checksum says nothing of what it holds."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError) as error:
+        reason = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise UserError(f"{what} is damaged ({reason}); use an earlier copy") from None
 
 
 def _dtype(node: State) -> np.dtype[Any]:
@@ -109,8 +126,8 @@ def _dtype(node: State) -> np.dtype[Any]:
     return dtype
 
 
-def _verify(file: BinaryIO, name: str) -> None:
-    """Check the magic, size, checksum and version, and leave `file` at the compressed part."""
+def _verify(file: BinaryIO, name: str) -> int:
+    """Check the file, leave it at the compressed part, and return its format's version."""
     if file.read(len(_MAGIC)) != _MAGIC:
         raise UserError(f"{name} is not a stream-som snapshot, or is damaged")
     left = file.seek(0, 2) - _NUMBER.size
@@ -125,5 +142,6 @@ def _verify(file: BinaryIO, name: str) -> None:
         raise UserError(f"the snapshot {name} is damaged (wrong checksum); use an earlier copy")
     file.seek(len(_MAGIC))
     (version,) = _NUMBER.unpack(file.read(_NUMBER.size))
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         raise UserError(f"the snapshot {name} has format {version}; upgrade stream-som to open it")
+    return int(version)

@@ -45,7 +45,7 @@ def crafted(path, version, header):
 @pytest.mark.parametrize(
     ("version", "header", "message"),
     [
-        (2, {}, "has format 2; upgrade"),
+        (99, {}, "has format 99; upgrade"),
         (1, {"a": {"\0array": "<f8", "shape": [1 << 40]}}, "limit of 16 GiB"),
         (1, {"a": {"\0array": "|O", "shape": [1]}}, "Python objects"),
         (1, {"a": {"\0array": "<f8", "shape": [9]}}, "cannot open"),

@@ -40,6 +40,7 @@ def _founding_sizes(sections: Sections, lately: Array, topical: Array) -> Array:
 
 class Registry(Stateful):
     saved = ("slot_of_section", "hubs", "focus", "ids", "origins", "titles", "heirs", "retired")
+    resizable = ("heirs",)
 
     def __init__(self, settings: SegmentSettings, sections: int) -> None:
         self._settings = settings
