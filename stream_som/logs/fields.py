@@ -20,6 +20,7 @@ from stream_som._native.scan import (
     same,
 )
 from stream_som.logs.escapes import unescape, unescape_w3c
+from stream_som.logs.headers import read_headers
 from stream_som.logs.requests import (
     ABSENT,
     AGENT,
@@ -206,6 +207,7 @@ def settle(text: Array, fields: Array, facts: Any, cookie: Array, escaped: bool,
     rest = fields[COOKIES, 1]
     if not _filled(fields, AGENT) and rest > 2 and (text[rest - 2], text[rest - 1]) == _MS:
         _set(fields, AGENT, ABSENT, ABSENT)
+    read_headers(text, fields, facts)
     _drop_port(text, fields)
     _drop_unless_addresses(text, fields)
     site, stop = _authority(text, fields[REFERRER, 0], fields[REFERRER, 1])

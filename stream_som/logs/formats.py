@@ -37,18 +37,19 @@ JSON_KEYS = {
     " timestamp time ts datetime @timestamp date",
     "client": "remote_addr request.client_ip request.remote_ip request.remote_addr ClientAddr"
     " ClientIP client.ip client.address source.ip source.address client_ip clientip"
-    " remote_ip c-ip remote client ip httpRequest.remoteIp",
+    " remote_ip c-ip remote client ip httpRequest.remoteIp context.ip",
     "forwarded": "http_x_forwarded_for x_forwarded_for x-forwarded-for forwarded_for xff"
     " request.headers.X-Forwarded-For request_X-Forwarded-For http.request.headers.x-forwarded-for"
     " ClientHost",
     "user": "remote_user user_id userId user.id user.name ClientUsername username user auth"
-    " visitor_id anonymous_id anonymousId",
+    " visitor_id",
     "host": "http_host request.host RequestHost ClientRequestHost url.domain vhost server_name",
     "method": "request_method request.method RequestMethod ClientRequestMethod"
     " http.request.method method verb cs-method httpRequest.requestMethod",
     "request": "request request_line",
     "path": "request_uri request.uri RequestPath ClientRequestURI ClientRequestPath url.original"
-    " url.path url.full uri page path url page_url cs-uri-stem httpRequest.requestUrl",
+    " url.path url.full uri page path url page_url cs-uri-stem httpRequest.requestUrl"
+    " properties.url properties.path",
     "query": "args query_string url.query cs-uri-query",
     "status": "status DownstreamStatus EdgeResponseStatus http.response.status_code status_code"
     " response_code code response sc-status httpRequest.status",
@@ -56,8 +57,16 @@ JSON_KEYS = {
     " ClientRequestReferer http.request.referrer referer referrer httpRequest.referer",
     "agent": "http_user_agent request.headers.User-Agent request_User-Agent"
     " ClientRequestUserAgent user_agent.original user_agent useragent userAgent agent"
-    " httpRequest.userAgent request.headers.",
+    " httpRequest.userAgent context.userAgent request.headers.",
     "cookies": "http_cookie request.headers.Cookie request_Cookie cookie cookies",
+    "visitor": "anonymousId anonymous_id",
+    "title": "properties.title title",
+    "category": "properties.category category",
+    "purpose": "http_sec_purpose http_purpose http_next_router_prefetch",
+    "destination": "http_sec_fetch_dest",
+    "content_type": "sent_http_content_type",
+    "gpc": "http_sec_gpc",
+    "dnt": "http_dnt",
 }
 
 NGINX_VARIABLES = {

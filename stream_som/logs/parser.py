@@ -41,7 +41,7 @@ from stream_som.logs.requests import (
 )
 from stream_som.logs.templates import Kind, Templates
 from stream_som.settings.logs import Logs
-from stream_som.settings.traffic import Identity
+from stream_som.settings.traffic import Identity, Privacy
 
 MAX_ENVELOPES = 4
 _BATCH_LINES = 1 << 15
@@ -58,7 +58,7 @@ class Block(NamedTuple):
 
 
 class Parser:
-    def __init__(self, logs: Logs, identity: Identity) -> None:
+    def __init__(self, logs: Logs, identity: Identity, privacy: Privacy | None = None) -> None:
         self._identity = identity
         self._zone = _checked_zone(logs.timezone)
         self._cookie = byte_array(identity.cookie.encode())

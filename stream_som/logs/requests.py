@@ -16,10 +16,12 @@ LAST_TIME = (1 << 32) - 1
 FIELDS = (
     "line", "client", "forwarded", "user", "visitor", "cookies", "host", "method", "path",
     "query", "referrer", "site", "agent", "request", "status", "time", "date", "message",
+    "title", "category", "event", "purpose", "destination", "content_type", "gpc", "dnt",
 )  # fmt: skip
 (
     LINE, CLIENT, FORWARDED, USER, VISITOR, COOKIES, HOST, METHOD, PATH,
     QUERY, REFERRER, SITE, AGENT, REQUEST, STATUS, TIME, DATE, MESSAGE,
+    TITLE, CATEGORY, EVENT_NAME, PURPOSE, DESTINATION, CONTENT_TYPE, GPC, DNT,
 ) = range(len(FIELDS))  # fmt: skip
 
 ABSENT = -1
@@ -47,6 +49,28 @@ class Skip(IntEnum):
     SCANNER = 15
     POLLER = 16
     CRAWLER = 17
+    BACKGROUND = 18
+    OPTED_OUT = 19
+    EVENT = 20
+
+
+class Fetch(IntEnum):
+    """Why the browser made a request, by its own headers."""
+
+    UNKNOWN = 0
+    DOCUMENT = 1  # to show a page in a tab
+    SPECULATIVE = 2  # a prefetch or prerender, before any click
+    SCRIPTED = 3  # a script asked, on a click or by itself
+    EMBEDDED = 4  # an image, a frame or another part of a page
+
+
+class Content(IntEnum):
+    """What the response held, by its content type."""
+
+    UNKNOWN = 0
+    HTML = 1
+    DATA = 2  # JSON or a React payload, which a click may fetch in place of a page
+    OTHER = 3
 
 
 def count_skips(skip: Array) -> Array:
@@ -60,6 +84,10 @@ FACTS = np.dtype(
         ("skip", "u1"),
         ("zoned", "?"),
         ("oversized", "?"),  # the path or an id is past its cap
+        ("fetch", "u1"),  # a `Fetch`
+        ("content", "u1"),  # a `Content`
+        ("objects", "?"),  # Sec-GPC or DNT is 1
+        ("consents", "?"),  # the line carries `privacy.consent_cookie`
     ],
     align=True,
 )
@@ -73,7 +101,7 @@ class Requests(NamedTuple):
     @property
     def readable(self) -> Array:
         skip = self.facts["skip"]
-        return np.asarray((skip == Skip.NONE) | (skip == Skip.BAD_REQUEST))
+        return np.asarray((skip == Skip.NONE) | (skip == Skip.BAD_REQUEST) | (skip == Skip.EVENT))
 
     def column(self, field: int, rows: Array | slice = slice(None)) -> Texts:
         starts, ends = (self.spans[rows, field, side].astype(np.int64) for side in (0, 1))
