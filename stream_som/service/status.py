@@ -21,6 +21,7 @@ class Status:
         self.stopping = threading.Event()
         self.waiting_for = "the service is starting"  # blank when ready
         self.lag: dict[str, int] = {}
+        self.input_warnings: list[str] = []
         self.snapshot_time = 0.0
         self.snapshot_bytes = self.unsaved_lines = 0
         # Counters cover this process's commits only, so they add up across instances.
@@ -35,6 +36,7 @@ class Status:
         )
         self._stall_seconds = stall_seconds
         self._beat = time.monotonic()
+        self._stuck: tuple[float, str] | None = None  # since when, and why
         self._lock = threading.Lock()
         self._engine: Engine | None = None
         self._counted_lines = self.lines.copy()
@@ -43,14 +45,30 @@ class Status:
     def beat(self) -> None:
         self._beat = time.monotonic()
 
+    def stuck(self, reason: str) -> None:
+        """Work waits and cannot be done. If that lasts, the service is unhealthy."""
+        self._stuck = (self._stuck[0] if self._stuck else time.monotonic(), reason)
+
+    def progressed(self) -> None:
+        """Work was committed, or there is none to do."""
+        self._stuck = None
+
+    @property
+    def stuck_seconds(self) -> float:
+        stuck = self._stuck
+        return time.monotonic() - stuck[0] if stuck else 0.0
+
     @property
     def loop_age(self) -> float:
         return time.monotonic() - self._beat
 
     @property
     def unhealthy(self) -> str:
-        age = self.loop_age
-        return f"the loop has been stuck for {age:.0f} s" if age > self._stall_seconds else ""
+        if (age := self.loop_age) > self._stall_seconds:
+            return f"the loop has been stuck for {age:.0f} s"
+        if (stuck := self._stuck) and self.stuck_seconds > self._stall_seconds:
+            return f"no progress for {self.stuck_seconds:.0f} s: {stuck[1]}"
+        return ""
 
     @property
     def unready(self) -> str:
