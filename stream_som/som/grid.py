@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from stream_som._native.arrays import Array, grown
-from stream_som._native.state import Stateful
+from stream_som._native.state import Stateful, require, require_range
 from stream_som.som.kernel import NEIGHBOURHOODS, NORM, RULES, SCALE, UNTRAINED, learn, match
 from stream_som.som.lattice import Lattice
 from stream_som.som.samples import Rows
@@ -23,6 +23,7 @@ class Grid(Stateful):
     """The cells of a map. `SOM` and the pipeline both learn through this class."""
 
     saved = ("stored", "kept", "rules")
+    resizable = ("stored",)
 
     def __init__(
         self,
@@ -65,6 +66,21 @@ class Grid(Stateful):
     @kept.setter
     def kept(self, rows: Array) -> None:
         self._cells[: UNTRAINED + 1] = rows
+
+    def check(self) -> None:
+        require(self.rules.shape == (1,), "the map's rules have the wrong size")
+        rules, lattice = self.rules[0], self.lattice
+        shape = rules["rows"], rules["cols"], rules["wrap"]
+        require(shape == (lattice.rows, lattice.cols, lattice.wrap), "the map has another lattice")
+        require_range(rules["neighbourhood"], 0, len(NEIGHBOURHOODS), "the map's neighbourhood")
+        require_range([rules["seeds"], rules["stride"]], 0, lattice.cells + 1, "the map's start")
+        require(0 <= rules["origin"] <= rules["steps"] < 1 << 62, "the map's age is out of range")
+        foreign = [name for _, name, _ in self._foreign]
+        for name in ("rate", "radius"):
+            require_range(rules[name], 0, math.inf, f"the map's {name}")
+            require((rules[name][0] == GIVEN) == (name in foreign), f"the map has another {name}")
+        finite = np.isfinite(self.stored).all() and np.isfinite(self.kept).all()
+        require(finite and self._cells[SCALE].min() > 0, "the map's weights are out of range")
 
     @property
     def steps(self) -> int:

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_som._native.arrays import Array, grown
 from stream_som._native.jit import inlined, kernel
-from stream_som._native.state import Stateful
+from stream_som._native.state import Stateful, require, require_range
 from stream_som.som.samples import Rows
 
 KINDS = ("rarity", "unit", "minmax")
@@ -20,11 +20,17 @@ _MEMORY = 100_000.0  # at this many samples, rarity counts are halved, so they f
 
 class Normalizer(Stateful):
     saved = ("statistics", "samples")
+    resizable = ("statistics",)
 
     def __init__(self, kind: str, features: int = 0) -> None:
         self._kind = KINDS.index(kind)
         self.statistics = np.zeros((features, 3))
         self.samples = np.zeros(1)
+
+    def check(self) -> None:
+        require(self.samples.shape == (1,), "the normalizer's samples have the wrong size")
+        require_range(self.samples, 0, math.inf, "the normalizer's count of samples")
+        require(np.isfinite(self.statistics), "the normalizer's statistics are out of range")
 
     def widen(self, features: int) -> None:
         self.statistics = grown(self.statistics, features)

@@ -82,9 +82,10 @@ class Table:
 
     def _check(self) -> None:
         values = self._sparse.values if self._sparse else self._dense
-        if not values.size or (values.min() >= -LARGEST and values.max() <= LARGEST):
+        largest = np.float64(LARGEST)  # a Python float would become infinite beside a float32
+        if not values.size or (values.min() >= -largest and values.max() <= largest):
             return
-        where = tuple(np.argwhere(~(np.abs(values) <= LARGEST))[0])
+        where = tuple(np.argwhere(~(np.abs(values) <= largest))[0])
         column = self._sparse.features[where] if self._sparse else where[1]
         raise refuse(self.names[column], float(values[where]))
 
@@ -116,13 +117,32 @@ class Table:
 
 
 def _from_scipy(matrix: Any) -> Rows:
-    matrix = matrix.tocsr()
+    if matrix.ndim != 2:
+        raise ValueError(f"X must have a row for each sample, not the shape {matrix.shape}")
+    try:
+        matrix = _index_checked(
+            matrix if matrix.format == "csr" else _index_checked(matrix).tocsr()
+        )
+    except ValueError as error:
+        raise ValueError(f"X is a malformed sparse matrix: {error}") from None
     if not (matrix.has_canonical_format and matrix.data.all()):
         matrix = matrix.copy()
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
     values = np.require(_numbers(matrix.data), np.float64, ["C", "W"])
     return Rows(matrix.indptr.astype(np.int64), matrix.indices.astype(np.uint32), values)
+
+
+def _index_checked(matrix: Any) -> Any:
+    """The same matrix. SciPy checks indices only on request, and its conversions trust them."""
+    if matrix.format == "coo":
+        return type(matrix)((matrix.data, matrix.coords), shape=matrix.shape)
+    if hasattr(matrix, "indptr"):
+        matrix = type(matrix)((matrix.data, matrix.indices, matrix.indptr), shape=matrix.shape)
+        matrix.check_format(full_check=True)
+        if matrix.nnz == 0 and matrix.indptr.any():  # SciPy looks no further in an empty matrix
+            raise ValueError("indptr must be a non-decreasing sequence")
+    return matrix
 
 
 def _from_dicts(samples: Sequence[Mapping[Any, Any]]) -> tuple[list[Hashable], Rows]:

@@ -50,7 +50,8 @@ class Decay(base.Base):
     @property
     def plan(self) -> tuple[float, float, float, float, float]:
         """The arguments of `decayed`."""
-        return float(self.shape), self.start + 0.0, self.floor + 0.0, self.samples + 0.0, self.drop
+        start, floor, samples = float(self.start), float(self.floor), float(self.samples)
+        return float(self.shape), start, floor, samples, self.drop
 
     def get(self, t: int) -> float:
         """The value after `t` samples."""
@@ -95,4 +96,4 @@ class Stepped(Decay):
         super().__init__(start, floor, samples)
         if not isinstance(drop, Real) or not 0 < drop < math.inf:
             raise ValueError(f"drop must be a finite number above 0, not {drop!r}")
-        self.drop = drop + 0.0
+        self.drop = float(drop)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from river import base
 
+from stream_som._native.state import require, require_range
 from stream_som.errors import UserError
 from stream_som.som import schedules
 from stream_som.som.estimator import SOM
@@ -31,13 +32,18 @@ def save_map(som: SOM, path: str | PathLike[str]) -> None:
 
 def load_map(path: str | PathLike[str]) -> SOM:
     state = snapshot.load(Path(path))
-    if state["kind"] != "map":
-        raise UserError(f"{path} holds a whole pipeline; open it with Segmenter.load")
-    som = SOM(**{name: _build(value) for name, value in state["arguments"].items()})
-    som._entropy = state["entropy"]
-    som._features = {name: feature for feature, name in enumerate(state["features"])}
-    som._unstarted = {feature: state["features"][feature] for feature in state["unstarted"]}
-    som._grid.restore(state["grid"])
+    with snapshot.unsound_refused(str(path)):
+        if state["kind"] != "map":
+            raise UserError(f"{path} holds a whole pipeline; open it with Segmenter.load")
+        som = SOM(**{name: _build(value) for name, value in state["arguments"].items()})
+        names = state["features"]
+        som._entropy = state["entropy"]
+        som._features = {name: feature for feature, name in enumerate(names)}
+        require(len(som._features) == len(names), "a feature is named twice")
+        require_range(state["unstarted"], 0, len(names), "a feature's number")
+        som._unstarted = {feature: names[feature] for feature in state["unstarted"]}
+        som._grid.restore(state["grid"])
+        require(len(som._grid.stored) > len(names), "some features have no weights")
     return som
 
 
