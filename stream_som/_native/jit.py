@@ -1,22 +1,26 @@
-"""How kernels are compiled and cached."""
+"""The decorators that turn Python functions into kernels.
 
-import functools
-import hashlib
-import logging
-import re
+A kernel also runs as plain Python under `NUMBA_DISABLE_JIT=1`, where a debugger can step through
+it, and must give the same answer there. Numbers read from arrays and arguments behave alike in
+both, so only three things need care:
+
+- `int(...)` and constants are unbounded in Python. Where a product may overflow, use `scan.mix`.
+- A narrow cast such as `np.uint32(x)` stays narrow in Python. Use it as an index, not in a sum.
+- Two booleans add up to `True` in NumPy. Start such a sum with an integer.
+"""
+
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-import platformdirs
-from numba.core import event
-from numba.extending import register_jitable
+
+from stream_som._native.cache import KernelCache
+from stream_som._native.interpreted import interpreted
+from stream_som._native.linking import KernelCompiler, register_helper
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from (stream_som(?:\.\w+){2,}) import", re.MULTILINE)
+BOUNDS_CHECKED = bool(numba.config.BOUNDSCHECK or numba.config.DISABLE_JIT)
 
 # Kernels never allocate, so they run without Numba's reference counting, which would cost more
 # than their work. `fastmath` stays off: with it, weights differ between CPU types.
@@ -25,47 +29,20 @@ _OPTIONS = {"_nrt": False, "nogil": True, "error_model": "numpy", "no_cfunc_wrap
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache the result on disk."""
-    configured = numba.config.CACHE_DIR
-    folder = Path(configured or platformdirs.user_cache_dir("stream-som"))
-    # Numba would keep a stale kernel when a helper in another file changes.
-    numba.config.CACHE_DIR = str(folder / _fingerprint(function.__module__))
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    finally:
-        numba.config.CACHE_DIR = configured
+    if numba.config.DISABLE_JIT:
+        return cast(Function, interpreted(function))
+    compiled = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
+    compiled._cache = KernelCache(function)
+    return cast(Function, compiled)
 
 
 def helper(function: Function) -> Function:
     """Compile a function that only kernels call."""
-    return cast(Function, register_jitable(**_OPTIONS)(function))
+    register_helper(function, forceinline=False, **_OPTIONS)
+    return function
 
 
 def inlined(function: Function) -> Function:
     """Compile a helper of an inner loop into its callers."""
-    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
-
-
-@functools.cache
-def _fingerprint(module: str) -> str:
-    """A digest of a module's source and of the stages' modules that it imports from."""
-    path = _ROOT / f"{module.replace('.', '/')}.py"
-    source = path.read_text(encoding="utf-8") if path.exists() else ""
-    imported = "".join(_fingerprint(name) for name in _IMPORT.findall(source))
-    return hashlib.sha256((source + imported).encode()).hexdigest()[:16]
-
-
-class _CompileNotice(event.Listener):  # type: ignore[misc]
-    """Explains the pause of a first run."""
-
-    shown = False
-
-    def on_start(self, _: object) -> None:
-        if not self.shown:
-            self.shown = True
-            logging.getLogger(__name__).info("Compiling kernels. Later runs find them cached.")
-
-    def on_end(self, _: object) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
+    register_helper(function, forceinline=True, **_OPTIONS)
+    return function

@@ -2,75 +2,23 @@
 
 from typing import Any
 
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from stream_som._native.arrays import Array
-from stream_som._native.jit import inlined, kernel
+from stream_som._native.jit import BOUNDS_CHECKED, inlined, kernel
+from stream_som._native.machine import (
+    folded_product,
+    load_word,
+    memchr,
+    memcmp,
+    memmove,
+    prefetch_address,
+)
 
 TAB, NEWLINE, RETURN, SPACE, QUOTE, BACKSLASH = b'\t\n\r "\\'
 DASH, DOT, SLASH, COLON, COMMA, PERCENT = b"-./:,%"
 
-_ODD = 0x2545F4914F6CDD1D
-
-
-def _libc(name: str, *parameters: ir.Type) -> Any:
-    """A C function of (pointer, pointer or byte, length) that returns a word, on integers."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.FunctionType(cgutils.voidptr_t, [*parameters, cgutils.intp_t])
-        cast = [
-            builder.inttoptr(value, to) if to.is_pointer else builder.trunc(value, to)
-            for value, to in zip(values, parameters, strict=False)
-        ]
-        function = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.ptrtoint(builder.call(function, [*cast, values[2]]), cgutils.intp_t)
-
-    def typed(_: Any, first: Any, second: Any, length: Any) -> Any:
-        return types.intp(types.intp, types.intp, types.intp), generate
-
-    return intrinsic(typed)
-
-
-_memchr = _libc("memchr", cgutils.voidptr_t, cgutils.int32_t)
-_memcmp = _libc("memcmp", cgutils.voidptr_t, cgutils.voidptr_t)
-_memmove = _libc("memmove", cgutils.voidptr_t, cgutils.voidptr_t)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _load(_: Any, address: Any) -> Any:
-    """The eight bytes at an address."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(builder.inttoptr(values[0], ir.IntType(64).as_pointer()), align=1)
-
-    return types.int64(types.intp), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _prefetch(_: Any, address: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        flags = [cgutils.int32_t(flag) for flag in (0, 3, 1)]  # read, keep close, data
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *(f.type for f in flags)])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [builder.inttoptr(values[0], cgutils.voidptr_t), *flags])
-
-    return types.void(types.intp), generate
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def _folded_product(_: Any, first: Any, second: Any) -> Any:
-    """The two halves of a 128-bit product, xored."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        wide, narrow = ir.IntType(128), ir.IntType(64)
-        product = builder.mul(*(builder.zext(value, wide) for value in values))
-        high = builder.trunc(builder.lshr(product, wide(64)), narrow)
-        return builder.xor(high, builder.trunc(product, narrow))
-
-    return types.int64(types.int64, types.int64), generate
+_ODD = 0x2545F4914F6CDD1D  # the multiplier of xorshift64*, whose bits are well spread
 
 
 @inlined
@@ -80,14 +28,17 @@ def widened(number: Any) -> int:
 
 
 @inlined
-def _address(text: Array, at: int) -> int:
+def _address(text: Array, at: int, length: int) -> int:
+    """Where a range of bytes lies in memory."""
+    if BOUNDS_CHECKED and length and not 0 <= at <= at + length <= len(text):
+        raise IndexError("a range of bytes is out of bounds")
     return int(types.intp(text.ctypes.data) + at)
 
 
 @inlined
 def prefetch(array: Array, row: int) -> None:
     """Have the processor fetch a row that will be read soon. Any row is safe, even past the end."""
-    _prefetch(_address(array, row * array.strides[0]))
+    prefetch_address(types.intp(array.ctypes.data) + row * array.strides[0])
 
 
 @inlined
@@ -95,8 +46,9 @@ def find(text: Array, byte: int, start: int, end: int) -> int:
     """Where `byte` first is in the range, or `end`."""
     if start >= end:
         return end
-    found = _memchr(_address(text, start), byte, end - start)
-    return int(found - _address(text, 0)) if found else end
+    first = _address(text, start, end - start)
+    found = memchr(first, byte, end - start)
+    return int(start + found - first) if found else end
 
 
 @inlined
@@ -108,24 +60,27 @@ def peek(text: Array, at: int, end: int) -> int:
 @inlined
 def copy(source: Array, start: int, end: int, target: Array, at: int) -> int:
     """Copy a range into `target`, and return where it ends there."""
-    _memmove(_address(target, at), _address(source, start), end - start)
-    return at + end - start
+    length = end - start
+    memmove(_address(target, at, length), _address(source, start, length), length)
+    return at + length
 
 
 @inlined
 def same(first: Array, at: int, second: Array, other: int, length: int) -> bool:
+    """Whether two ranges of one length hold the same bytes."""
     if length < 8:
         difference = 0
         for k in range(length):
             difference |= first[at + k] ^ second[other + k]
         return difference == 0
-    order = _memcmp(_address(first, at), _address(second, other), length)
+    order = memcmp(_address(first, at, length), _address(second, other, length), length)
     return bool(types.int32(order) == 0)
 
 
 @inlined
 def mix(state: int, word: int) -> int:
-    return int(_folded_product(state ^ word, _ODD))
+    """A hash with one more 64-bit word stirred in."""
+    return int(folded_product(state ^ word, _ODD))
 
 
 @inlined
@@ -138,7 +93,7 @@ def digest(text: Array, start: int, end: int, seed: int) -> int:
             word = word << 8 | text[types.uintp(at)]
         return mix(state, word)
     for at in range(start, end, 8):
-        state = mix(state, _load(_address(text, min(at, end - 8))))
+        state = mix(state, load_word(_address(text, min(at, end - 8), 8)))
     return state
 
 
@@ -149,13 +104,14 @@ def quick_digest(text: Array, start: int, end: int, seed: int) -> int:
         return digest(text, start, end, seed) if end > start else seed + 1
     state = seed + end - start
     for at in range(start, end, 16):
-        address = _address(text, min(at, end - 16))
-        state = _folded_product(_load(address) ^ seed, _load(address + 8) ^ state)
+        address = _address(text, min(at, end - 16), 16)
+        state = folded_product(load_word(address) ^ seed, load_word(address + 8) ^ state)
     return int(state)
 
 
 @kernel
 def digest_of(text: Array, seed: int) -> int:
+    """The `digest` of a whole array, for Python to call."""
     return digest(text, 0, len(text), seed)
 
 
