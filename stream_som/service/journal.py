@@ -2,6 +2,8 @@
 
 import json
 import logging
+import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -10,6 +12,7 @@ from typing import Any
 from stream_som.traffic.checkup import Checkup
 
 _log = logging.getLogger("stream_som.service")
+_REVIEW_SECONDS = 10.0  # a review goes through thousands of addresses, so not every batch has one
 
 
 def note(event: str, message: str, level: int = logging.INFO, **fields: Any) -> None:
@@ -42,16 +45,20 @@ def as_json() -> Iterator[None]:
 
 
 class InputWarnings:
-    """Logs each kind of warning about the input once."""
+    """Keeps the warnings about the input up to date, and logs each kind once."""
 
     def __init__(self, checkup: Checkup) -> None:
-        self._checkup, self._next_look = checkup, 1
-        self._given: set[str] = set()
+        self.current: list[str] = []
+        self._checkup, self._next_lines, self._next_time = checkup, 1, 0.0
+        self._logged: set[str] = set()
 
     def review(self) -> None:
-        if self._checkup.lines >= self._next_look:
-            self._next_look = 2 * self._checkup.lines
-            for warning in self._checkup.warnings():
-                if (kind := warning.partition("%")[2]) not in self._given:
-                    self._given.add(kind)
-                    note("input_warning", warning, logging.WARNING)
+        lines, now = self._checkup.lines, time.monotonic()
+        if lines < self._next_lines and now < self._next_time:
+            return
+        self._next_lines, self._next_time = 2 * lines + 1, now + _REVIEW_SECONDS
+        self.current = self._checkup.warnings()
+        for warning in self.current:
+            if (kind := re.sub(r"\d", "", warning)) not in self._logged:
+                self._logged.add(kind)
+                note("input_warning", warning, logging.WARNING)

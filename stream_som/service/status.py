@@ -93,12 +93,12 @@ class Status:
         with self._lock:
             self._engine = engine
         if engine:
-            self._counted_lines, self._counted = engine.lines.copy(), _totals(engine)
+            self._counted_lines, self._counted = engine.figures.lines, _totals(engine)
             self._count_segments(engine)
 
     def committed(self, engine: Engine, published: list[Assigned | Forgotten]) -> None:
-        new = engine.lines - self._counted_lines
-        self.lines, self._counted_lines = self.lines + new, engine.lines.copy()
+        new = engine.figures.lines - self._counted_lines
+        self.lines, self._counted_lines = self.lines + new, engine.figures.lines
         self.unsaved_lines += int(new.sum())
         for batch in published:
             event = "assignments" if isinstance(batch, Assigned) else "evictions"
@@ -123,11 +123,10 @@ _ALARMS = ("drift_alarms", 0, "")
 
 
 def _totals(engine: Engine) -> dict[Key, int]:
-    registry, totals = engine.model.registry, {_ALARMS: engine.alarm_count}
-    for slot in registry.live:
-        account, segment = engine.ledger.accounts[slot], int(registry.ids[slot])
-        for name in ("views", "switches"):
-            totals[name, segment, ""] = int(account[name])
-        for goal, conversions in zip(engine.settings.goals, account["conversions"], strict=False):
-            totals["conversions", segment, goal] = int(conversions)
+    totals = {_ALARMS: engine.figures.drift_alarms}
+    for segment in engine.figures.segments:
+        totals["views", segment.id, ""] = segment.views
+        totals["switches", segment.id, ""] = segment.switches
+        for goal, conversions in segment.conversions.items():
+            totals["conversions", segment.id, goal] = conversions
     return totals

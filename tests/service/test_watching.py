@@ -64,7 +64,7 @@ def test_every_query_runs_with_two_instances_and_across_a_failover(deployment, n
             text = owner.get("/metrics")[1]
             subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
             deployment.settled()
-            assert_panels_have_data(port, queries, len(deployment.state().visitors))
+            assert_panels_have_data(port, queries, deployment.state().figures.visitors)
             if len(services) == 2:
                 assert_grids_are_in_order(port, deployment.state(), tmp_path)
                 services.remove(owner)
@@ -96,9 +96,9 @@ def assert_grids_are_in_order(port, engine, folder):
         check=True,
     )
     expected = {
-        "Hits": engine.ledger.hits,
-        "U-matrix": engine.model.map.grid.u_matrix(),
-        "Segments on the map": engine.segment_of_cell,
+        "Hits": engine.figures.cell_hits,
+        "U-matrix": engine.figures.u_matrix,
+        "Segments on the map": engine.figures.segment_of_cell,
     }
     for panel in (panel for panel in PANELS if panel["type"] == "table"):
         result = ask(port, panel["targets"][0]["expr"])

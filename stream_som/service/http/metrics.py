@@ -9,6 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from stream_som import __version__
 from stream_som.engine.engine import Engine
+from stream_som.engine.figures import Figures
 from stream_som.logs.requests import Skip
 from stream_som.service.status import Status
 
@@ -51,7 +52,7 @@ class _Collector:
 
     def collect(self) -> Iterable[Metric]:
         with self._status.holding(seconds=3) as engine:
-            model = [*_model(engine), *_cells(engine), *_segments(engine)] if engine else []
+            model = [*_model(engine)] if engine else []
         return [*_service(self._status), *model]
 
 
@@ -89,29 +90,30 @@ def _service(status: Status) -> Iterator[Metric]:
 
 
 def _model(engine: Engine) -> Iterator[Metric]:
-    model, settings = engine.model, engine.settings.map
-    rate = model.map.current("rate")
-    phase = "converging" if rate <= settings.rate_floor else "adapting"
-    now = phase if engine.ordered else "warming_up"
+    figures, settings = engine.figures, engine.settings.map
+    phase = "converging" if figures.rate <= settings.rate_floor else "adapting"
+    now = phase if figures.ordered else "warming_up"
     phases = {(name,): name == now for name in ("warming_up", "converging", "adapting")}
-    progress = min(engine.learned / settings.warmup, 1.0)
-    yield _family("visitors", "Visitors held.", len(engine.visitors))
+    progress = min(figures.learned / settings.warmup, 1.0)
+    yield _family("visitors", "Visitors held.", figures.visitors)
     yield _family("phase", "1 for the phase that the map is in.", phases, ["phase"])
     yield _family("warmup_progress_ratio", "How much of the warm-up is done.", progress)
-    yield _family("learning_rate", "The map's learning rate.", rate)
-    yield _family("radius", "The neighbourhood's radius, in cells.", model.map.current("radius"))
-    yield _family("sections", "Sections in use.", model.sections.in_use.sum())
-    if engine.errors:
-        quantization, topographic = engine.errors
+    yield _family("learning_rate", "The map's learning rate.", figures.rate)
+    yield _family("radius", "The neighbourhood's radius, in cells.", figures.radius)
+    yield _family("sections", "Sections in use.", figures.sections)
+    if figures.errors:
+        quantization, topographic = figures.errors
         yield _family("quantization_error", "Mean distance from a view to its cell.", quantization)
         text = "Share of views whose two best cells do not touch."
         yield _family("topographic_error_ratio", text, topographic)
+    yield from _cells(figures)
+    yield from _segments(figures)
 
 
-def _cells(engine: Engine) -> Iterator[Metric]:
-    if not engine.ordered:
+def _cells(figures: Figures) -> Iterator[Metric]:
+    if not figures.ordered:
         return
-    lattice, hits = engine.model.map.lattice, engine.ledger.hits
+    lattice, hits = figures.lattice, figures.cell_hits
     # Grafana lays out the grid in the order of these labels, so they are padded.
     places = [(f"{r:02}", f"{c:02}") for r in range(lattice.rows) for c in range(lattice.cols)]
     yield _family("cells", "Cells of the map.", lattice.cells)
@@ -119,19 +121,15 @@ def _cells(engine: Engine) -> Iterator[Metric]:
     yield _family("unused_cells", "Cells with almost no recent views.", unused)
     for name, text, values in (
         ("cell_hits", "Recent page views in the cell, fading.", hits),
-        (
-            "cell_u_matrix",
-            "Mean distance to neighbouring cells.",
-            engine.model.map.grid.u_matrix(),
-        ),
-        ("cell_segment", "The id of the cell's segment.", engine.segment_of_cell),
+        ("cell_u_matrix", "Mean distance to neighbouring cells.", figures.u_matrix),
+        ("cell_segment", "The id of the cell's segment.", figures.segment_of_cell),
     ):
         yield _family(name, text, dict(zip(places, values, strict=True)), ["row", "col"])
 
 
-def _segments(engine: Engine) -> Iterator[Metric]:
-    registry, held = engine.model.registry, engine.ledger.accounts["visitors"]
-    names = {(str(segment), name): 1 for segment, name in registry.names().items()}
-    visitors = {(str(registry.ids[slot]),): held[slot] for slot in registry.live}
+def _segments(figures: Figures) -> Iterator[Metric]:
+    segments = figures.segments
+    names = {(str(segment.id), segment.name): 1 for segment in segments}
+    visitors = {(str(segment.id),): segment.visitors for segment in segments}
     yield _family("segment_info", "The name of each live segment.", names, ["segment", "name"])
     yield _family("segment_visitors", "Visitors who hold the segment.", visitors, ["segment"])

@@ -68,7 +68,7 @@ class _Operations:
                     summary = catalogue.summary(engine) if engine else None
                     view = MapView.of(engine) if engine else None
                 if summary and engine and not view:
-                    done, needed = engine.learned, engine.settings.map.warmup
+                    done, needed = engine.figures.learned, engine.settings.map.warmup
                     summary["warnings"].append(f"warming up: {done:,} of {needed:,} page views")
                 self._page = render(summary, view, refresh_seconds=_PAGE_SECONDS)
                 self._page_until = time.monotonic() + (_PAGE_SECONDS / 2 if view else 0)
