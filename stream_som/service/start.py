@@ -23,7 +23,7 @@ class Start:
 
         self._fresh, first = fresh, fresh()
         self.settings, self.front = first.engine.settings, first.front
-        self.fingerprint = first.fingerprint
+        self.fingerprint, self.warm = first.fingerprint, warm
 
     def new_engine(self) -> Engine:
         return self._fresh().engine

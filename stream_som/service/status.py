@@ -1,5 +1,6 @@
 """What the loop tells the HTTP threads. It is updated once a commit, never once a line."""
 
+import math
 import threading
 import time
 from collections import Counter
@@ -17,7 +18,7 @@ Key = tuple[str, int, str]  # what is counted, the segment's id, and the goal
 
 
 class Status:
-    def __init__(self, stall_seconds: float) -> None:
+    def __init__(self, stall_seconds: float = math.inf) -> None:
         self.stopping = threading.Event()
         self.waiting_for = "the service is starting"  # blank when ready
         self.lag: dict[str, int] = {}

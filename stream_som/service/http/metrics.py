@@ -18,6 +18,7 @@ _EVENTS = {
     "evictions": "Assigned visitors forgotten, by age or at the cap.",
     "commits": "Transactions or batches committed.",
     "recoveries": "Times that the clients and the state were dropped after a failure.",
+    "save_failures": "Times that a snapshot could not be saved.",
     "input_gaps": "Times that input was found to be lost before it was read.",
     "drift_alarms": "Times that the quantization error rose.",
 }
