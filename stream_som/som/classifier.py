@@ -8,6 +8,7 @@ import numpy as np
 from river import base
 
 from stream_som.som.estimator import SOM
+from stream_som.som.samples import Table
 
 
 class SOMClassifier(base.Classifier):
@@ -27,6 +28,8 @@ class SOMClassifier(base.Classifier):
     >>> model.label(X, ["reader", "fan"])
     >>> model.predict_one({"sports": 0.9, "news": 0.2})
     'fan'
+    >>> model.predict_many(X).tolist()
+    ['reader', 'fan']
     """
 
     def __init__(self, som: SOM | None = None) -> None:
@@ -58,11 +61,24 @@ class SOMClassifier(base.Classifier):
         self._classes[y] = None
 
     def predict_proba_one(self, x: Mapping[Any, Any], **kwargs: Any) -> dict[Any, float]:
-        cell = self.som.predict_one(x)
+        return self._shares(self.som.predict_one(x))
+
+    def predict_many(self, X: Any) -> Any:
+        """What `predict_one` gives for each row: a series for a dataframe, else an array."""
+        cells, place = np.unique(np.asarray(self.som.predict_many(X)), return_inverse=True)
+        shares = [self._shares(int(cell)) for cell in cells]
+        winners = [max(share, key=share.__getitem__, default=None) for share in shares]
+        # NumPy would turn mixed labels into text, and tuples into rows.
+        alike = len(set(map(type, winners))) == 1 and np.isscalar(winners[0])
+        labels = np.array(winners) if alike else np.fromiter(winners, object)
+        return Table(X, self.som.feature_names).column("label", labels[place])
+
+    def _shares(self, cell: int) -> dict[Any, float]:
+        """Each label's share of the votes that count in a cell."""
         if not self._votes:
             return {}
         if cell not in self._votes:
-            weights = self.som.weights.reshape(self.som.rows * self.som.cols, -1)
+            weights = np.concatenate(self.som.weights)  # a row for each cell
             voted = list(self._votes)
             cell = voted[np.square(weights[voted] - weights[cell]).sum(axis=1).argmin()]
         votes = self._votes[cell]

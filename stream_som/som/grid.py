@@ -6,12 +6,14 @@ import numpy as np
 
 from stream_som._native.arrays import Array, grown
 from stream_som._native.state import Stateful, require, require_range
-from stream_som.som.kernel import NEIGHBOURHOODS, NORM, RULES, SCALE, UNTRAINED, learn, match
+from stream_som.som import kernel
+from stream_som.som.kernel import NEIGHBOURHOODS, NORM, RULES, SCALE, UNTRAINED
 from stream_som.som.lattice import Lattice
 from stream_som.som.samples import Rows
 from stream_som.som.schedules import GIVEN, Decay, Scheduler
 
-MAX_WEIGHTS = 1 << 28
+MAX_WEIGHTS = 1 << 28  # 2 GiB
+LARGEST_VALUE = {"rate": 1.0, "radius": 1e9}
 
 MATCH = np.dtype([("cell", "i4"), ("runner_up", "i4"), ("distance", "f8")])
 """While learning, only some samples get a runner-up, at least every 16th. The others have -1."""
@@ -39,7 +41,7 @@ class Grid(Stateful):
     ) -> None:
         self.lattice = lattice
         self.stored = np.zeros((0, lattice.cells))
-        self._cells = np.zeros((6, lattice.cells))
+        self._cells = np.zeros((kernel.MOVED + 1, lattice.cells))
         self._cells[[SCALE, UNTRAINED]] = 1.0
         self._offsets = lattice.offsets(by="ring" if neighbourhood == "square" else "squared")
         self._influence = np.empty(self._offsets.shape[1])
@@ -86,11 +88,19 @@ class Grid(Stateful):
     def steps(self) -> int:
         return int(self.rules["steps"][0])
 
+    @property
+    def seeds_left(self) -> int:
+        """How many more samples will be copied into cells before learning starts."""
+        return max(int(self.rules["seeds"][0]) - self.steps, 0)
+
     def schedule(self, rate: Scheduler, radius: Scheduler) -> None:
         """Follow these schedules, from their start."""
         self.rules["origin"] = self.steps
         self._foreign = []
-        for row, (name, scheduler) in enumerate((("rate", rate), ("radius", radius))):
+        for row, name, scheduler in (
+            (kernel.RATE, "rate", rate),
+            (kernel.RADIUS, "radius", radius),
+        ):
             if isinstance(scheduler, Decay):
                 self.rules[name] = scheduler.plan
             else:
@@ -111,6 +121,7 @@ class Grid(Stateful):
         return np.asarray((self.stored[first:features] * self._cells[SCALE]).T)
 
     def set_weights(self, weights: Array) -> None:
+        """Replace the weights, given as (cells, features)."""
         self.stored[:] = 0.0
         self.stored[: weights.shape[1]] = weights.T
         self._cells[SCALE] = 1.0
@@ -132,33 +143,32 @@ class Grid(Stateful):
 
     def learn(self, rows: Rows, importance: Array | None = None) -> Array:
         """Learn each row in turn, and return where it fell just before."""
-        starts, features, values = rows
-        matches = np.empty(len(starts) - 1, MATCH)
+        matches = np.empty(rows.size, MATCH)
         plain = importance is None and not self._foreign
         given = _NOTHING_GIVEN if plain else self._given(len(matches), importance)
-        # fmt: off
-        learn(self.stored, self._cells, self.rules, self._offsets, self._influence,
-              starts, features, values, given, matches)
-        # fmt: on
+        sheet = kernel.MapArrays(
+            self.stored, self._cells, self.rules, self._offsets, self._influence
+        )
+        kernel.learn(sheet, rows, given, matches)
         return matches
 
     def _given(self, samples: int, importance: Array | None) -> Array:
         given = np.ones((3, samples))
         if importance is not None:
-            given[2] = importance
+            given[kernel.IMPORTANCE] = importance
         first = self.steps - int(self.rules["origin"][0])
         for row, name, scheduler in self._foreign:
             given[row] = [scheduler.get(t) for t in range(first, first + samples)]
-            valid = (given[row] >= 0) & (given[row] <= (1.0 if name == "rate" else 1e9))
+            valid = (given[row] >= 0) & (given[row] <= LARGEST_VALUE[name])
             if not valid.all():
                 raise ValueError(f"the {name} scheduler gave {given[row][~valid][0]}: out of range")
         return given
 
     def match(self, rows: Rows, *, ranked: bool = False) -> Array:
-        starts, features, values = rows
-        matches = np.empty(len(starts) - 1, MATCH)
+        """Where each row falls, with its runner-up if `ranked`. Nothing is learned."""
+        matches = np.empty(rows.size, MATCH)
         # Scratch space of its own lets threads predict at the same time.
-        match(self.stored, self._cells.copy(), starts, features, values, ranked, matches)
+        kernel.match(self.stored, self._cells.copy(), rows, ranked, matches)
         return matches
 
     def torn(self, matches: Array) -> Array:

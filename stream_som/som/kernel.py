@@ -6,20 +6,30 @@ changes one number. The idea is Melka and Mariage's (2017).
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_som._native.arrays import Array
 from stream_som._native.jit import helper, inlined, kernel
+from stream_som._native.scan import widened
 from stream_som.som.lattice import MAX_CELLS
+from stream_som.som.samples import Rows
 from stream_som.som.schedules import GIVEN, decayed
 
 NEIGHBOURHOODS = ("gaussian", "square", "circle", "mexican_hat", "winner", "mending")
 GAUSSIAN, SQUARE, CIRCLE, MEXICAN_HAT, WINNER, MENDING = range(6)
 
-# Rows of the `cells` array. The first three are state, and the rest is scratch space.
-SCALE, NORM, UNTRAINED, DOT, GAIN, MOVED = range(6)
+# Rows of the `cells` array, which has a column for each cell. The first three are state.
+SCALE = 0  # true weights are stored weights times this
+NORM = 1  # the squared length of the true weights
+UNTRAINED = 2  # the share of the cell's starting weights that is left
+DOT = 3  # the sample times the stored weights
+GAIN = 4  # how much of the sample to add to the stored weights
+MOVED = 5  # not by cell: the list of the cells that this sample moves
+
+# Rows of the `given` array, which has a column for each sample.
+RATE, RADIUS, IMPORTANCE = range(3)
 
 RULES = np.dtype(
     [
@@ -31,7 +41,7 @@ RULES = np.dtype(
         ("cutoff", "f8"),
         ("seeds", "i8"),  # how many samples are copied into cells before learning starts
         ("stride", "i8"),  # the step between seeded cells, coprime with their number
-        ("rate", "f8", 5),
+        ("rate", "f8", 5),  # a `Decay.plan`
         ("radius", "f8", 5),
         ("origin", "i8"),  # the step at which the schedules started
         ("steps", "i8"),
@@ -39,9 +49,26 @@ RULES = np.dtype(
     ]
 )
 
-_MEND_EVERY, _MEND_PULL = 4, 3.0
+
+class MapArrays(NamedTuple):
+    weights: Array  # (features, cells), as stored
+    cells: Array  # see SCALE and the rows after it
+    rules: Array  # one RULES record
+    moves: Array  # `Lattice.offsets`
+    influence: Array  # scratch space: how strongly the cell that each move reaches follows
+
+
+# Mending. The pulls are multiples of the rate, chosen for the lowest quantization and topographic
+# errors together on real clickstreams.
+_MEND_EVERY = 2  # samples; each mending costs a search for the runner-up
+_NEIGHBOUR_PULL, _STRAY_PULL = 2.0, -1.0
+_WINNER_PULL, _MOST_WINNER_PULL = 0.5, 16.0  # the first when the runner-up is as near as the winner
+_HALF_WAY = 0.5  # mending moves no cell further than this toward a sample
+
+_RANK_EVERY = 16  # samples; their runners-up are enough to estimate the topographic error
+_ROWS_ABOVE = 5  # whole rows are quicker to update once more than a fifth of the cells move
 _ROUNDING = 1e-13  # cells this close to a sample are tied, so that noise cannot pick among them
-_SMALLEST_SCALE = 1e-30
+_SMALLEST_SCALE, _LARGEST_SCALE = 1e-30, 1e3  # beyond these, a scale is folded into the weights
 _NEGLIGIBLE = 1e-140  # flushed to zero before it decays into a slow denormal
 _CELL_BITS = MAX_CELLS - 1
 
@@ -88,6 +115,7 @@ def _nearest(cells: Array, length: float, other_than: int) -> int:
 
 @inlined
 def _match(cells: Array, length: float, sample: int, matches: Array, ranked: bool) -> int:
+    """Record where a sample falls, and return its winner."""
     winner = _nearest(cells, length, -1)
     matches[sample].cell = winner
     matches[sample].runner_up = _nearest(cells, length, winner) if ranked else -1
@@ -125,7 +153,7 @@ def _shrink(
     cells[NORM, cell] = norm
     cells[SCALE, cell] *= keep
     cells[UNTRAINED, cell] *= keep
-    if not _SMALLEST_SCALE < cells[SCALE, cell] < 1e3:
+    if not _SMALLEST_SCALE < cells[SCALE, cell] < _LARGEST_SCALE:
         _fold(weights, cells, cell)
     return float(pull / cells[SCALE, cell])
 
@@ -164,24 +192,35 @@ def _reached(rules: Any, move: Any, from_row: Any, from_col: Any) -> int:
 def _mender(
     cells: Array, rules: Any, moves: Array, row: Any, col: Any, runner_up: int, length: float
 ) -> int:
-    """If the runner-up does not touch the winner, the neighbour best placed to replace it."""
+    """The neighbour best placed to be the runner-up, or -1 if a neighbour already is."""
     best, least = -1, np.inf
     for k in range(1, len(moves)):
-        if moves[k].squared > 2.0:
+        if moves[k].squared > 2.0:  # past the diagonals
             break
         cell = _reached(rules, moves[k], row, col)
         if cell == runner_up:
             return -1
-        if cell >= 0 and moves[k].squared <= 1.0 and _squared_distance(cells, cell, length) < least:
+        if cell >= 0 and _squared_distance(cells, cell, length) < least:
             best, least = cell, _squared_distance(cells, cell, length)
     return best
+
+
+@inlined
+def _clearness(cells: Array, winner: int, runner_up: int, length: float) -> float:
+    """A multiple of the rate that is larger the more clearly a sample is the winner's own.
+
+    A cell then settles on its densest samples, and not between them and its outliers.
+    """
+    near = _squared_distance(cells, winner, length)
+    far = _WINNER_PULL * _squared_distance(cells, runner_up, length)
+    return float(far / near) if far < _MOST_WINNER_PULL * near else _MOST_WINNER_PULL
 
 
 @inlined
 def _add(weights: Array, cells: Array, moved: int, features: Array, values: Array) -> None:
     """Add the sample, times each moved cell's gain, to the stored weights."""
     gains = cells[GAIN]
-    if moved * 5 > len(gains):  # whole rows vectorize, and adding zero changes nothing
+    if moved * _ROWS_ABOVE > len(gains):  # whole rows vectorize, and adding zero changes nothing
         for k in range(len(values)):
             row, value = weights[features[k]], values[k]
             for cell in range(len(gains)):
@@ -203,76 +242,87 @@ def _scheduled(plan: Array, given: Array, row: int, sample: int, t: int) -> floa
     return decayed(plan[0], plan[1], plan[2], plan[3], plan[4], t)
 
 
+@inlined
+def _move(sheet: MapArrays, moved: int, cell: int, pull: float, length: float) -> int:
+    """Pull a cell toward the sample, pending `_add`. Return how many cells have now moved."""
+    cells = sheet.cells
+    cells[GAIN, cell] = _shrink(sheet.weights, cells, sheet.rules[0], cell, pull, length)
+    cells[MOVED, moved] = cell
+    return moved + 1
+
+
+@helper
+def _seed(sheet: MapArrays, length: float) -> int:
+    """Copy the sample into the next cell. Return how many cells moved."""
+    rules, count, moved = sheet.rules[0], sheet.cells.shape[1], 0
+    # The first sample fills every cell, so that none is blank when the stream is short.
+    for k in range(rules.steps, rules.steps + 1 if rules.steps else count):
+        moved = _move(sheet, moved, k * rules.stride % count, 1.0, length)
+    return moved
+
+
+@inlined
+def _pull_neighbourhood(
+    sheet: MapArrays, found: Any, followers: int, rate: float, mending: bool, length: float
+) -> int:
+    """Move the winner and the cells that follow it. Return how many moved."""
+    cells, rules = sheet.cells, sheet.rules[0]
+    row, col = divmod(np.uint32(found.cell), np.uint32(rules.cols))
+    moves, moved = sheet.moves[row & 1], 0
+    runner_up = widened(found.runner_up)
+    winner_pull, mender, stray = rate, -1, -1
+    if mending:
+        clearness = _clearness(cells, widened(found.cell), runner_up, length)
+        winner_pull = min(rate * clearness, max(rate, _HALF_WAY))
+        mender = _mender(cells, rules, moves, row, col, runner_up, length)
+    if mender >= 0:
+        stray, bounded = runner_up, min(rate, _HALF_WAY / _NEIGHBOUR_PULL)
+        moved = _move(sheet, moved, mender, _NEIGHBOUR_PULL * bounded, length)
+        moved = _move(sheet, moved, stray, _STRAY_PULL * bounded, length)
+    for k in range(followers):
+        cell = _reached(rules, moves[k], row, col)
+        if cell >= 0 and cell != mender and cell != stray:
+            pull = rate * sheet.influence[k] if k else winner_pull
+            moved = _move(sheet, moved, cell, pull, length)
+    return moved
+
+
 @kernel
-def learn(
-    weights: Array,
-    cells: Array,
-    rule_table: Array,
-    offsets: Array,
-    influence: Array,
-    starts: Array,
-    all_features: Array,
-    all_values: Array,
-    given: Array,
-    matches: Array,
-) -> None:
+def learn(sheet: MapArrays, rows: Rows, given: Array, matches: Array) -> None:
     """Match each sample, then move its winner's neighbourhood toward it.
 
-    `given` is empty, or has a column for each sample: rate, radius and importance.
+    `given` has no columns, or one for each sample: see RATE and the rows after it.
     """
-    rules = rule_table[0]
-    cols, count = rules.cols, cells.shape[1]
+    cells, rules = sheet.cells, sheet.rules[0]
     known_radius, followers = -1.0, 0
-    for sample in range(len(starts) - 1):
-        features = all_features[starts[sample] : starts[sample + 1]]
-        values = all_values[starts[sample] : starts[sample + 1]]
-        length = _dot_products(weights, cells[DOT], features, values)
+    for sample in range(len(rows.starts) - 1):
+        first, last = rows.starts[sample], rows.starts[sample + 1]
+        features, values = rows.features[first:last], rows.values[first:last]
+        length = _dot_products(sheet.weights, cells[DOT], features, values)
         mending = rules.neighbourhood == MENDING and rules.steps % _MEND_EVERY == 0
-        winner = _match(cells, length, sample, matches, mending or rules.steps % 16 == 0)
+        _match(cells, length, sample, matches, mending or rules.steps % _RANK_EVERY == 0)
         rules.longest = max(rules.longest, length)
-        moved = 0
         if rules.steps < rules.seeds:
-            # The first sample fills every cell, so that none is blank when the stream is short.
-            for k in range(rules.steps, rules.steps + 1 if rules.steps else count):
-                cell = k * rules.stride % count
-                cells[GAIN, cell] = _shrink(weights, cells, rules, cell, 1.0, length)
-                cells[MOVED, moved] = cell
-                moved += 1
+            moved = _seed(sheet, length)
         else:
             t = rules.steps - rules.origin
-            rate = _scheduled(rules.rate, given, 0, sample, t)
-            radius = _scheduled(rules.radius, given, 1, sample, t)
+            rate = _scheduled(rules.rate, given, RATE, sample, t)
+            radius = _scheduled(rules.radius, given, RADIUS, sample, t)
             if given.shape[1]:
-                rate *= given[2, sample]
+                rate *= given[IMPORTANCE, sample]
             if radius != known_radius:
-                known_radius, followers = radius, _influences(rules, offsets[0], radius, influence)
-            row, col = divmod(np.uint32(winner), np.uint32(cols))
-            moves, mender = offsets[row & 1], -1
-            if mending and radius < 1.0:
-                mender = _mender(cells, rules, moves, row, col, matches[sample].runner_up, length)
-            for k in range(followers):
-                cell = _reached(rules, moves[k], row, col)
-                if cell >= 0:
-                    pull = min(_MEND_PULL * rate, 0.5) if cell == mender else rate * influence[k]
-                    cells[GAIN, cell] = _shrink(weights, cells, rules, cell, pull, length)
-                    cells[MOVED, moved] = cell
-                    moved += 1
-        _add(weights, cells, moved, features, values)
+                known_radius = radius
+                followers = _influences(rules, sheet.moves[0], radius, sheet.influence)
+            mending = mending and radius < 1.0
+            moved = _pull_neighbourhood(sheet, matches[sample], followers, rate, mending, length)
+        _add(sheet.weights, cells, moved, features, values)
         rules.steps += 1
 
 
 @kernel
-def match(
-    weights: Array,
-    cells: Array,
-    starts: Array,
-    features: Array,
-    values: Array,
-    ranked: bool,
-    matches: Array,
-) -> None:
+def match(weights: Array, cells: Array, rows: Rows, ranked: bool, matches: Array) -> None:
     """Find each sample's winner, and its runner-up if `ranked`. Only scratch space changes."""
-    for sample in range(len(starts) - 1):
-        first, last = starts[sample], starts[sample + 1]
-        length = _dot_products(weights, cells[DOT], features[first:last], values[first:last])
-        _match(cells, length, sample, matches, ranked)
+    for sample in range(len(rows.starts) - 1):
+        first, last = rows.starts[sample], rows.starts[sample + 1]
+        features, values = rows.features[first:last], rows.values[first:last]
+        _match(cells, _dot_products(weights, cells[DOT], features, values), sample, matches, ranked)

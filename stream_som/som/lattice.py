@@ -9,6 +9,7 @@ import numpy as np
 from stream_som._native.arrays import Array
 
 MAX_CELLS = 1 << 16
+# A move to another cell, with its squared length, and the larger of its steps across and down.
 OFFSET = np.dtype([("rows", "i4"), ("cols", "i4"), ("squared", "f8"), ("ring", "f8")])
 
 
@@ -25,6 +26,7 @@ class Lattice:
         for name, size in (("rows", self.rows), ("cols", self.cols)):
             if isinstance(size, bool) or not isinstance(size, int | np.integer) or size < 1:
                 raise ValueError(f"{name} must be a whole number, 1 or more, not {size!r}")
+            object.__setattr__(self, name, int(size))  # a narrow NumPy integer would overflow
         if self.cells > MAX_CELLS:
             raise ValueError(f"rows x cols is {self.cells:,}, over the limit of {MAX_CELLS:,}")
         if self.hexagonal and self.wrap and self.rows > 1 and self.rows % 2:
@@ -32,7 +34,7 @@ class Lattice:
 
     @property
     def cells(self) -> int:
-        return int(self.rows) * int(self.cols)
+        return self.rows * self.cols
 
     @property
     def ordering_radius(self) -> float:

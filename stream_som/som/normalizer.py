@@ -1,6 +1,7 @@
 """Online normalization of sparse rows, in which an absent feature is zero."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,18 @@ _RARITY, _UNIT, _MINMAX = range(3)
 PRESENT, LOW, HIGH = range(3)
 
 _MEMORY = 100_000.0  # at this many samples, rarity counts are halved, so they follow change
+_COMMON_PENALTY = 4.0  # a feature that every sample has counts a fifth as much as a rare one
+
+
+class _Memory(NamedTuple):
+    kind: int
+    statistics: Array
+    samples: Array  # one element: the summed importance of the samples learned
 
 
 class Normalizer(Stateful):
+    """Scales rows in one of the `KINDS`, by what it has learned of each feature."""
+
     saved = ("statistics", "samples")
     resizable = ("statistics",)
 
@@ -39,7 +49,7 @@ class Normalizer(Stateful):
         """Each row normalized, after learning from it and from none that follow."""
         weights = np.ones(rows.size) if importance is None else importance
         out = np.empty(rows.starts[-1])
-        _normalize(self._kind, self.statistics, self.samples, *rows, weights, learn, out)
+        _normalize(_Memory(self._kind, self.statistics, self.samples), rows, weights, learn, out)
         return Rows(rows.starts, rows.features, out)
 
 
@@ -54,24 +64,13 @@ def _learn(kind: int, statistics: Array, features: Array, values: Array, weight:
 
 
 @kernel
-def _normalize(
-    kind: int,
-    statistics: Array,
-    samples: Array,
-    starts: Array,
-    all_features: Array,
-    all_values: Array,
-    importance: Array,
-    learn: bool,
-    all_out: Array,
-) -> None:
-    for sample in range(len(starts) - 1):
-        first, last = starts[sample], starts[sample + 1]
-        features, values, out = (
-            all_features[first:last],
-            all_values[first:last],
-            all_out[first:last],
-        )
+def _normalize(memory: _Memory, rows: Rows, importance: Array, learn: bool, scaled: Array) -> None:
+    """Write each row's scaled values in `scaled`, at the places that they have in `rows`."""
+    kind, statistics, samples = memory
+    for sample in range(len(rows.starts) - 1):
+        first, last = rows.starts[sample], rows.starts[sample + 1]
+        features, values = rows.features[first:last], rows.values[first:last]
+        out = scaled[first:last]
         if learn:
             _learn(kind, statistics, features, values, importance[sample])
             samples[0] += importance[sample]
@@ -89,7 +88,9 @@ def _normalize(
                 value = min(max((value - low) / (high - low), 0.0), 1.0) if high > low else 0.0
             elif kind == _RARITY:
                 share = (known[PRESENT] + 1.0) / (samples[0] + 1.0)
-                value = math.copysign(math.sqrt(abs(value) / (1.0 + 4.0 * share)), value)
+                value = math.copysign(
+                    math.sqrt(abs(value) / (1.0 + _COMMON_PENALTY * share)), value
+                )
             out[k] = value
             length += value * value
         if kind != _MINMAX and length > 0.0:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Mapping, Sequence
+from numbers import Integral
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -26,13 +27,21 @@ class Rows(NamedTuple):
         return len(self.starts) - 1
 
     def part(self, first: int, last: int) -> "Rows":
+        """The samples from `first` up to `last`, not copied."""
         return Rows(self.starts[first : last + 1], self.features, self.values)
 
     def take(self, samples: Array) -> "Rows":
+        """A copy of the samples at these positions."""
         lengths = np.diff(self.starts)[samples]
         starts = np.concatenate([[0], np.cumsum(lengths)])
         source = np.repeat(self.starts[samples] - starts[:-1], lengths) + np.arange(starts[-1])
         return Rows(starts, self.features[source], self.values[source])
+
+    def as_matrix(self, width: int) -> Any:
+        """A SciPy sparse matrix of these samples."""
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.features, self.starts), (self.size, width))
 
 
 def refuse(name: Hashable, value: object) -> ValueError:
@@ -59,7 +68,7 @@ class Table:
     """
 
     def __init__(self, X: Any, known: Sequence[Hashable] = ()) -> None:
-        self.frame = None
+        self.frame: nw.DataFrame[Any] | None = None
         self._sparse: Rows | None = None
         names: Sequence[Hashable] | None = None
         if hasattr(X, "tocsr"):
@@ -73,7 +82,7 @@ class Table:
             X = self._dense = _from_array(X)
         if names is None:
             width = X.shape[1]
-            if len(known) != width and not all(isinstance(name, int) for name in known):
+            if len(known) != width and not all(isinstance(name, Integral) for name in known):
                 raise ValueError(f"X has {width} unnamed columns for {len(known)} named features")
             names = known if len(known) == width else range(width)
         self.names = list(names)
@@ -88,6 +97,13 @@ class Table:
         where = tuple(np.argwhere(~(np.abs(values) <= largest))[0])
         column = self._sparse.features[where] if self._sparse else where[1]
         raise refuse(self.names[column], float(values[where]))
+
+    def column(self, name: str, values: Any) -> Any:
+        """A value for each sample: a series with the index of a dataframe, else an array."""
+        if self.frame is None:
+            return np.asarray(values)
+        series = nw.new_series(name, values, backend=self.frame.implementation)
+        return self.frame.with_columns(series)[name].to_native()
 
     def whole(self, feature_of_column: Array) -> Rows:
         """All the samples, without their zeros."""
@@ -112,19 +128,22 @@ class Table:
                 np.empty(dense.size, np.uint32),
                 np.empty(dense.size),
             )
-            _compress(dense, feature_of_column, *rows)
+            _compress(dense, feature_of_column, rows)
             yield rows
 
 
-def _from_scipy(matrix: Any) -> Rows:
+def checked_csr(matrix: Any) -> Any:
+    """A SciPy sparse matrix in compressed rows, refused if an index is out of range."""
     if matrix.ndim != 2:
         raise ValueError(f"X must have a row for each sample, not the shape {matrix.shape}")
     try:
-        matrix = _index_checked(
-            matrix if matrix.format == "csr" else _index_checked(matrix).tocsr()
-        )
+        return _index_checked(matrix if matrix.format == "csr" else _index_checked(matrix).tocsr())
     except ValueError as error:
         raise ValueError(f"X is a malformed sparse matrix: {error}") from None
+
+
+def _from_scipy(matrix: Any) -> Rows:
+    matrix = checked_csr(matrix)
     if not (matrix.has_canonical_format and matrix.data.all()):
         matrix = matrix.copy()
         matrix.sum_duplicates()
@@ -184,7 +203,9 @@ def _numbers(array: Array) -> Array:
 
 
 @kernel
-def _compress(dense: Array, feature_of: Array, starts: Array, features: Array, out: Array) -> None:
+def _compress(dense: Array, feature_of: Array, rows: Rows) -> None:
+    """Fill `rows`, which has room for every value, with those that are not zero."""
+    starts, features, out = rows
     size = 0
     for sample in range(len(dense)):
         for column in range(dense.shape[1]):

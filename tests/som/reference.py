@@ -40,10 +40,14 @@ def train(som, weights, samples, rate, radius):
         pull = rate(t) * influence(
             som.neighbourhood, squared[winner], ring[winner], radius(t), som.cutoff
         )
-        if som.neighbourhood == "mending" and t % 4 == 0 and radius(t) < 1:
-            ranking = np.argsort(np.square(weights - x).sum(axis=1))[1:]
+        if som.neighbourhood == "mending" and t % 2 == 0 and radius(t) < 1:
+            distances = np.square(weights - x).sum(axis=1)
+            ranking = np.argsort(distances)[1:]
+            clearness = min(distances[ranking[0]] / distances[winner] / 2, 16)
+            pull[winner] = min(rate(t) * clearness, max(rate(t), 0.5))
             if ring[winner, ranking[0]] > 1:
-                pull[ranking[squared[winner, ranking] <= 1][0]] = min(3 * rate(t), 0.5)
+                pull[ranking[ring[winner, ranking] <= 1][0]] = min(2 * rate(t), 0.5)
+                pull[ranking[0]] = -min(rate(t), 0.25)
         moved = weights + pull[:, None] * (x - weights)
         lengths, longest = np.linalg.norm(moved, axis=1), max(longest, np.linalg.norm(x))
         if dot:

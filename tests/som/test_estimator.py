@@ -10,8 +10,9 @@ import scipy.sparse
 from river import checks, datasets, metrics
 from river.optim.schedulers import InverseScaling
 from sklearn.datasets import load_iris
+from sklearn.decomposition import PCA
 
-from benchmarks import quality
+from benchmarks import map_quality
 from stream_som import SOM, Linear, MinMaxScaler, RarityScaler, SOMClassifier, UnitScaler, UserError
 from tests.support import real_data
 
@@ -60,7 +61,7 @@ def test_in_a_river_pipeline_with_its_metrics(scaler):
     assert cells.to_dict() == {i: model.predict_one(x) for i, x in frame.to_dict("index").items()}
 
 
-@pytest.mark.parametrize("start", ["samples", "uniform", "small"])
+@pytest.mark.parametrize("start", ["samples", "pca", "uniform", "small"])
 @pytest.mark.parametrize("winner", ["euclidean", "dot"])
 def test_batch_and_single_calls_give_the_same_map(samples, start, winner):
     single = SOM(4, 5, seed=3, start=start, winner=winner)
@@ -96,7 +97,7 @@ def test_every_kind_of_batch(samples, convert):
 def test_prediction_changes_nothing(samples):
     som, untouched = trained(samples), trained(samples)
     assert som.predict_one({"a": 1, "new": 9}) == som.predict_one({"a": 1})
-    som.predict_many(pl.DataFrame({"other": [1.0]}))
+    som.predict_many(pl.DataFrame({"a": [1.0], "other": [1.0]}))
     som.topographic_error(samples)
     for model in (som, untouched):
         model.learn_many(samples)
@@ -137,7 +138,7 @@ def test_a_bad_batch_changes_nothing(samples, batch, message):
     "arguments",
     [
         {"rows": 0}, {"cols": 2.5}, {"rows": 10**6}, {"lattice": "cubic"}, {"winner": "cosine"},
-        {"neighbourhood": "bubble"}, {"start": "pca"}, {"rate": 1.5}, {"rate": "fast"},
+        {"neighbourhood": "bubble"}, {"start": "zeros"}, {"rate": 1.5}, {"rate": "fast"},
         {"radius": -1}, {"radius": float("nan")}, {"cutoff": 0}, {"seed": "x"},
         {"rows": 3, "lattice": "hexagonal", "wrap": True},
     ],
@@ -206,8 +207,69 @@ def test_the_map_loads_no_kafka_or_report_code():
     } & set(loaded)
 
 
-@pytest.mark.parametrize("log", ["msnbc-1999", "nasa-1995"])
-def test_quality_beside_minisom(log):
-    vectors = quality.visit_vectors(quality.replayed(real_data(f"logs/{log}.log.xz"))[0])
-    ours, peer = np.mean([quality.errors(*vectors, seed) for seed in range(2)], axis=0)
-    assert (ours / peer <= [1.10, 0.8]).all()
+@pytest.mark.parametrize("site", ["portal", "nasa"])
+def test_quality_beside_minisom_on_clickstreams(site):
+    vectors = map_quality.visit_vectors(real_data(f"sites/{site}.parquet"))
+    ours, peer = np.mean([map_quality.one_pass(*vectors, seed) for seed in range(2)], axis=0)
+    assert (ours / peer <= [1.0, 0.5]).all()
+
+
+def test_quality_beside_minisom_on_a_small_set():
+    X = load_iris().data
+    ours, peer = np.mean([map_quality.ten_epochs(X, seed) for seed in range(5)], axis=0)
+    assert (ours / peer <= [1.2, 0.5]).all()
+
+
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_matrix])
+def test_a_pca_start_lays_the_longer_side_along_the_first_component(convert):
+    X = load_iris().data
+    weights = SOM(3, 7, start="pca", rate=0).fit(convert(X), 1).weights
+    pca = PCA(2).fit(X)
+    flat = pca.transform(weights.reshape(21, 4))
+    np.testing.assert_allclose(pca.inverse_transform(flat), weights.reshape(21, 4))
+    np.testing.assert_allclose(flat.std(axis=0), pca.transform(X).std(axis=0))
+    np.testing.assert_allclose(np.ptp(flat.reshape(3, 7, 2)[..., 0], axis=0), 0, atol=1e-9)
+
+
+@pytest.mark.parametrize("X", [[[3.0]], [[1.0], [5.0]], [[0.1, 0.7]] * 9, [[0.0, 0.0]] * 9])
+def test_a_pca_start_with_no_plane_to_find(X):
+    som = SOM(2, 2, start="pca", rate=0).fit(X, 1)
+    np.testing.assert_allclose(som.weights.mean(axis=(0, 1)), np.mean(X, axis=0))
+
+
+def test_the_samples_of_each_cell():
+    som = SOM(1, 3)
+    som.set_weights([[0], [10], [20]])
+    members = som.samples_by_cell([[23], [1], [19]])
+    assert {cell: list(rows) for cell, rows in members.items()} == {0: [1], 1: [], 2: [2, 0]}
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_dataframe_with_no_known_column_is_refused(samples, frame):
+    som = trained(samples)
+    for call in (som.predict_many, som.hits, som.quantization_error):
+        with pytest.raises(ValueError, match=r"columns are \['A'\], and the map knows \['a'"):
+            call(frame({"A": [1.0, 2.0]}))
+
+
+def test_numpy_integers_and_a_pandas_index(samples, tmp_path):
+    frame = pd.DataFrame(samples, columns=NAMES, index=["twice", "again"] * 200)
+    som = SOM(np.uint8(20), np.uint8(20), start="small", seed=np.int64(3)).fit(frame, np.uint8(2))
+    assert som.centers == SOM(20, 20, start="small", seed=3).fit(frame, 2).centers
+    assert som.hits(frame).sum() == 400
+    som.set_weights(som.weights, frame.columns)
+    som.save(tmp_path / "map.som")
+    assert SOM.load(tmp_path / "map.som").predict_many(frame).index.equals(frame.index)
+
+
+@pytest.mark.parametrize("names", [[0, 1, 2], ["a", "b", "c"], [1, "b", (2, 3)]])
+def test_a_classifier_predicts_many_as_it_does_one(names):
+    X, y = load_iris(return_X_y=True)
+    model = SOMClassifier(SOM(8, 8, seed=0).fit(X[::5]))
+    assert model.predict_many(X[:2]).tolist() == [None, None]
+    model.label(X[::5], [names[label] for label in y[::5]])
+    expected = [model.predict_one(dict(enumerate(x))) for x in X]
+    assert model.predict_many(X).tolist() == expected
+    series = model.predict_many(pd.DataFrame(X, index=range(5, 155)))
+    assert series.to_dict() == dict(enumerate(expected, 5))
+    assert model.predict_many(X[:0]).size == 0

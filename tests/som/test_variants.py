@@ -106,7 +106,7 @@ def test_a_start_from_samples_puts_one_in_each_cell():
 
 
 def test_at_the_floor_only_nearest_neighbours_move():
-    som = SOM(seed=0)
+    som = SOM(neighbourhood="gaussian", seed=0)
     som.learn_many(np.random.default_rng(0).random((20_000, 2)))
     before, winner = som.weights, som.predict_one({0: 0.5, 1: 0.5})
     som.learn_one({0: 0.5, 1: 0.5})
