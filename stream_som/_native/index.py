@@ -8,11 +8,13 @@ import numpy as np
 from stream_som._native.arrays import Array, grown
 from stream_som._native.column import Texts, byte_array
 from stream_som._native.jit import inlined, kernel
-from stream_som._native.scan import NEWLINE, copy, prefetch, quick_digest, same
-from stream_som._native.state import State, Stateful
+from stream_som._native.scan import NEWLINE, copy, mix, prefetch, quick_digest, same
+from stream_som._native.state import State, Stateful, in_layout, require, require_range
 
 _LOW = 0xFFFFFFFF
 _TAG = _LOW >> 1
+_UNLISTED = -1 << 63  # this bit of a slot makes it match no hash
+_NONE = np.zeros(0, np.int64)
 
 
 class IndexArrays(NamedTuple):
@@ -30,27 +32,43 @@ class StringIndex(Stateful):
         self.restore({"lines": np.zeros(0, np.uint8)})
 
     def __len__(self) -> int:
-        return int(self.arrays.size[0])
+        return int(self.arrays.size.item())
 
     @property
     def used_bytes(self) -> int:
-        return int(self.arrays.starts[len(self)])
+        return int(self.arrays.starts.item(len(self)))
 
     def reserve(self, strings: int, length: int) -> IndexArrays:
         """The arrays, with room for so many more strings of this total length."""
         slots, starts, data, size, seed = self.arrays
-        count = len(self) + strings
+        used = size.item()
+        count, end = used + strings, starts.item(used) + length + strings
+        if count * 10 <= len(slots) * 7 and count < len(starts) and end <= len(data):
+            return self.arrays
         if count * 10 > len(slots) * 7:
             slots, old = _slots_for(count), slots
             _move_slots(old, slots, np.empty(0, np.uint32))
-        starts = grown(starts, count + 1, len(self) + 1)
-        data = grown(data, self.used_bytes + length + strings, self.used_bytes)
+        starts = grown(starts, count + 1, used + 1)
+        data = grown(data, end, self.used_bytes)
         self.arrays = IndexArrays(slots, starts, data, size, seed)
         return self.arrays
 
     def texts(self, numbers: Array) -> Texts:
-        starts = self.arrays.starts
-        return Texts(self.arrays.data, starts[numbers], starts[numbers + 1] - 1)
+        """A copy of some strings, which no later change can spoil."""
+        starts, data = self.arrays.starts, self.arrays.data
+        bounds = np.empty(len(numbers) + 1, np.int64)
+        packed = np.empty(_measure(starts, numbers.astype(np.int64), bounds), np.uint8)
+        _gather(data, starts, numbers.astype(np.int64), packed)
+        return Texts(packed, bounds[:-1], bounds[1:] - 1)
+
+    def unlisted(self) -> Array:
+        """The numbers that `unlist` has cut off from their strings, in order."""
+        slots = self.arrays.slots
+        return np.sort((slots[slots < 0] & _LOW) - 1)
+
+    def wipe(self, numbers: Array) -> None:
+        """Overwrite the bytes of some unlisted strings."""
+        _wipe(self.arrays.data, self.arrays.starts, numbers.astype(np.int64))
 
     def lines_from(self, number: int) -> bytes:
         return self.arrays.data[self.arrays.starts[number] : self.used_bytes].tobytes()
@@ -60,13 +78,12 @@ class StringIndex(Stateful):
         return number if number >= 0 else None
 
     def clear(self) -> None:
-        """Start again in the same memory, which spoils any column that was handed out."""
+        """Start again in the same memory."""
         self.arrays.slots[:] = self.arrays.size[0] = 0
 
     def keep(self, wanted: Array) -> None:
         """Drop the other strings. Those that stay keep their order, and are numbered anew."""
         slots, starts, data, size, seed = self.arrays
-        data = data[: self.used_bytes].copy()  # columns that were handed out point into the old
         keep_rows(data, starts, wanted)
         starts = np.concatenate([[0], np.cumsum(np.diff(starts[: len(self) + 1])[wanted])])
         size[0], fresh = len(starts) - 1, np.zeros_like(slots)
@@ -74,15 +91,19 @@ class StringIndex(Stateful):
         self.arrays = IndexArrays(fresh, starts, data, size, seed)
 
     def state(self) -> State:
-        return {"lines": self.arrays.data[: self.used_bytes]}
+        return {"lines": self.arrays.data[: self.used_bytes], "unlisted": self.unlisted()}
 
     def restore(self, state: State) -> None:
-        data = state["lines"]
+        data = in_layout(state["lines"], np.dtype(np.uint8), "the ids").reshape(-1)
+        unlisted = in_layout(state.get("unlisted", _NONE), _NONE.dtype, "the erased ids")
         starts = np.concatenate([[0], np.flatnonzero(data == NEWLINE) + 1])
         count = len(starts) - 1
+        require_range(unlisted, 0, count, "an erased id")
+        listed = np.ones(count, bool)
+        listed[unlisted] = False
         size, seed = np.zeros(1, np.int64), secrets.randbits(62)
         self.arrays = IndexArrays(_slots_for(count), starts, data, size, seed)
-        _add_stored(self.arrays)
+        require(_add_stored(self.arrays, listed), "an id is stored twice")
 
 
 def _slots_for(count: int) -> Array:
@@ -154,16 +175,61 @@ def number(index: IndexArrays, hashed: int, text: Array, start: int, end: int, a
     return found
 
 
+@inlined
+def unlist(index: IndexArrays, found: int) -> None:
+    """Let a string's number be found no more. The same string can then be added anew."""
+    hashed = hash_of(index, index.data, index.starts[found], index.starts[found + 1] - 1)
+    slot, other = next_match(index, hashed, hashed)
+    while other >= 0 and other != found:
+        slot, other = next_match(index, hashed, slot + 1)
+    if other == found:
+        index.slots[slot] |= _UNLISTED
+
+
 @kernel
 def _look_up(index: IndexArrays, text: Array) -> int:
     return number(index, hash_of(index, text, 0, len(text)), text, 0, len(text), False)
 
 
 @kernel
-def _add_stored(index: IndexArrays) -> None:
-    for stored in range(len(index.starts) - 1):
+def _add_stored(index: IndexArrays, listed: Array) -> bool:
+    """Give each string in `index.data` its slot. Returns whether they all differ."""
+    for stored in range(len(listed)):
         start, end = index.starts[stored], index.starts[stored + 1] - 1
-        number(index, hash_of(index, index.data, start, end), index.data, start, end, True)
+        if listed[stored]:
+            hashed = hash_of(index, index.data, start, end)
+            if number(index, hashed, index.data, start, end, True) != stored:
+                return False
+        else:
+            slot = hashed = mix(index.seed, stored) & _TAG
+            while index.slots[slot & (len(index.slots) - 1)]:
+                slot += 1
+            add(index, hashed, slot & (len(index.slots) - 1), end + 1)
+            index.slots[slot & (len(index.slots) - 1)] |= _UNLISTED
+    return True
+
+
+@kernel
+def _measure(starts: Array, numbers: Array, bounds: Array) -> int:
+    """Fill in where each of some lines would start if they were packed. Returns their length."""
+    bounds[0] = 0
+    for at in range(len(numbers)):
+        bounds[at + 1] = bounds[at] + starts[numbers[at] + 1] - starts[numbers[at]]
+    return int(bounds[len(numbers)])
+
+
+@kernel
+def _gather(data: Array, starts: Array, numbers: Array, packed: Array) -> None:
+    at = 0
+    for wanted in numbers:
+        at = copy(data, starts[wanted], starts[wanted + 1], packed, at)
+
+
+@kernel
+def _wipe(data: Array, starts: Array, numbers: Array) -> None:
+    for unwanted in numbers:
+        for at in range(starts[unwanted], starts[unwanted + 1] - 1):
+            data[at] = 0
 
 
 @kernel

@@ -1,11 +1,13 @@
 """Per-string work, done once for each distinct value behind a bounded cache."""
 
 from collections.abc import Callable, Sequence
+from itertools import chain
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stream_som._native.arrays import Array, grown
-from stream_som._native.column import Texts
+from stream_som._native.column import Texts, to_text
 from stream_som._native.index import (
     IndexArrays,
     StringIndex,
@@ -24,46 +26,70 @@ MAX_BYTES = 16 << 20
 
 _AHEAD = 10
 
-Compute = Callable[[bytes], tuple[Array, bytes]]
-"""From new keys, with a line for each field, to an integer code and a line of text for each key."""
+
+class Results(NamedTuple):
+    """What is worked out for some new keys."""
+
+    facts: Array  # a number or record for each key
+    texts: Sequence[Sequence[str]] = ()  # columns, each with a one-line text for each key
 
 
 class Memo:
-    """Remembers a code and a text for each distinct combination of some fields."""
+    """Remembers some facts and texts for each distinct combination of some fields.
 
-    def __init__(self, fields: Sequence[int], compute: Compute) -> None:
+    `compute` gets the fields of the new keys in one flat list: as text, or as bytes if `raw`.
+    """
+
+    def __init__(
+        self, fields: Sequence[int], compute: Callable[[list[Any]], Results], *, raw: bool = False
+    ) -> None:
         self._fields = np.array(fields, np.int64)
-        self._compute, self._keys = compute, StringIndex()
-        self._clear()
+        self._compute, self._raw, self._keys = compute, raw, StringIndex()
+        self.clear()
 
-    def _clear(self) -> None:
+    def clear(self) -> None:
         self._keys.clear()
-        self._codes = np.zeros(0, np.int64)
-        self._data = np.zeros(0, np.uint8)
-        self._starts = np.zeros(1, np.int64)
+        facts, texts = self._compute([])
+        self.facts = facts.copy()  # by entry
+        self._data, self._used = np.zeros(0, np.uint8), 0
+        self.holds_text = False  # whether any text is not empty
+        self._bounds = [np.zeros(0, np.int64) for _ in range(2 * len(texts))]  # starts, ends, ...
 
-    def __call__(self, text: Array, spans: Array, rows: Array) -> tuple[Array, Texts]:
-        """The code and the text for each of `rows`, whose fields are `spans` of `text`."""
-        if len(self._keys) > MAX_ENTRIES or self._keys.used_bytes > MAX_BYTES:
-            self._clear()
+    def __call__(self, text: Array, spans: Array, rows: Array) -> Array:
+        """The entry of each of `rows`, whose fields are `spans` of `text`.
+
+        Entries hold until the next call.
+        """
         known = len(self._keys)
+        if known > MAX_ENTRIES or self._keys.used_bytes > MAX_BYTES or self._used > MAX_BYTES:
+            self.clear()
+            known = 0
         entries = np.empty(len(rows), np.int64)
         # The fields of different rows never overlap, so no batch needs more than the text.
         index = self._keys.reserve(len(rows), len(self._fields) * (len(text) + len(rows)))
-        _number_keys(index, text, spans, rows, self._fields, entries)
-        if len(self._keys) > known:
-            self._remember(known, *self._compute(self._keys.lines_from(known)))
-        starts, ends = self._starts.take(entries), self._starts[1:].take(entries) - 1
-        return self._codes.take(entries), Texts(self._data, starts, ends)
+        if _number_keys(index, text, spans, rows, self._fields, entries) > known:
+            new = self._keys.lines_from(known)
+            keys = new.split(b"\n") if self._raw else to_text(new).split("\n")
+            self._remember(known, self._compute(keys[:-1]))
+        return entries
 
-    def _remember(self, first: int, codes: Array, lines: bytes) -> None:
-        last, used, new = len(self._keys), self._starts[first], Texts.of(lines)
-        self._codes = grown(self._codes, last)
-        self._codes[first:last] = codes
-        self._data = grown(self._data, used + len(lines))
-        self._data[used : used + len(lines)] = new.data
-        self._starts = grown(self._starts, last + 1)
-        self._starts[first + 1 : last + 1] = used + new.ends + 1
+    def texts(self, entries: Array, column: int = 0) -> Texts:
+        starts, ends = self._bounds[2 * column : 2 * column + 2]
+        return Texts(self._data, starts.take(entries), ends.take(entries))
+
+    def _remember(self, first: int, results: Results) -> None:
+        last = len(self._keys)
+        self.facts = grown(self.facts, last)
+        self.facts[first:last] = results.facts
+        new = Texts.of("".join("\n".join([*column, ""]) for column in results.texts).encode())
+        self._data = grown(self._data, self._used + len(new.data))
+        self._data[self._used : self._used + len(new.data)] = new.data
+        bounds = (side.reshape(-1, last - first) + self._used for side in (new.starts, new.ends))
+        for at, values in enumerate(chain.from_iterable(zip(*bounds, strict=True))):
+            self._bounds[at] = grown(self._bounds[at], last)
+            self._bounds[at][first:last] = values
+        self._used += len(new.data)
+        self.holds_text |= len(new.data) > len(new.starts)
 
 
 @inlined
@@ -107,10 +133,12 @@ def _number(index: IndexArrays, hashed: int, text: Array, line: Array, fields: A
 @kernel
 def _number_keys(
     index: IndexArrays, text: Array, spans: Array, rows: Array, fields: Array, entries: Array
-) -> None:
+) -> int:
+    """Fill in each row's entry, adding the new keys. Returns how many keys the index holds."""
     # A row's hash waits in `entries` for some rows, while its slot comes from memory.
     for k in range(-_AHEAD, len(rows)):
         if k + _AHEAD < len(rows):
             entries[k + _AHEAD] = _hash(index, text, spans, rows, fields, k + _AHEAD)
         if k >= 0:
             entries[k] = _number(index, entries[k], text, spans[rows[k]], fields)
+    return int(index.size[0])

@@ -5,33 +5,34 @@ from typing import Any
 import numpy as np
 
 from stream_som._native.arrays import Array
-from stream_som._native.column import Texts, to_text
+from stream_som._native.column import Texts
 from stream_som._native.jit import kernel
-from stream_som._native.memo import Memo
-from stream_som._native.scan import digest, find, mix, prefetch, widened
+from stream_som._native.memo import Memo, Results
+from stream_som._native.scan import digest, mix, prefetch, widened
 from stream_som._native.tally import MIN_VISITORS, Tally, count, store_name
 from stream_som.logs.requests import CLIENT, FORWARDED, Skip
 from stream_som.traffic.addresses import Networks
-from stream_som.traffic.front import Judged, own_field
-from stream_som.traffic.pages import TRAIL_MARK
+from stream_som.traffic.front import Judged
+from stream_som.traffic.judging import own_field
 
 _TOP = 5
-_MARK = ord(TRAIL_MARK)
 
 
 class TopPaths:
     """Like a section, a path is shown only once five clients share it. An excluded one never is."""
 
     def __init__(self, proxies: Networks) -> None:
-        self._proxies, self._behind_proxies = proxies, Memo([CLIENT, FORWARDED], self._resolve)
+        self._proxies = proxies
+        self._behind_proxies = Memo([CLIENT, FORWARDED], self._resolve)
         self._tally = Tally(1 << 14)  # by path and reason
         self._clients = Tally(1 << 14)  # by path alone
 
     def observe(self, judged: Judged, skip: Array) -> None:
-        text, spans, _ = judged.requests
+        text, spans = judged.requests.text, judged.requests.spans
         forwarded = np.flatnonzero(judged.requests.lengths(FORWARDED))
         resolved = np.zeros(len(skip), np.int64)
-        resolved[forwarded] = self._behind_proxies(text, spans, forwarded)[0]
+        entries = self._behind_proxies(text, spans, forwarded)
+        resolved[forwarded] = self._behind_proxies.facts[entries]
         _count(
             self._tally.entries,
             self._tally.names,
@@ -43,11 +44,10 @@ class TopPaths:
             resolved,
         )
 
-    def _resolve(self, keys: bytes) -> tuple[Array, bytes]:
-        lines = to_text(keys).split("\n")
-        clients = map(self._proxies.client, lines[0::2], lines[1::2])
+    def _resolve(self, keys: list[str]) -> Results:
+        clients = map(self._proxies.client, keys[0::2], keys[1::2])
         texts = Texts.of("".join(f"{client}\n" for client in clients).encode())
-        return texts.hashes(), b"\n" * len(texts.starts)
+        return Results(texts.hashes())
 
     def result(self) -> dict[str, list[dict[str, Any]]]:
         tops = {
@@ -74,10 +74,12 @@ def _count(
 ) -> None:
     for line in range(len(skip)):
         prefetch(pages.data, pages.starts[min(line + 8, len(skip) - 1)])
-        if Skip.BLANK.value <= skip[line] <= Skip.EXCLUDED.value:
+        if (
+            Skip.BLANK.value <= skip[line] <= Skip.EXCLUDED.value
+            or skip[line] == Skip.OPTED_OUT.value
+        ):
             continue
-        start, reason = pages.starts[line], widened(skip[line])
-        end = find(pages.data, _MARK, start, pages.ends[line])
+        start, end, reason = pages.starts[line], pages.ends[line], widened(skip[line])
         page = digest(pages.data, start, end, 0)
         entry, _ = count(entries, mix(page, reason), reason, 1.0, 0)
         if entry < 0 or entries[entry].visitors == MIN_VISITORS:

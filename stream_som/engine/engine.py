@@ -115,9 +115,14 @@ class Engine(Stateful):
             part = views.take(slice(done, done + _STEP))
             room = _STEP if self.frozen else self.revise_at - self.learned
             verdicts = outcome.verdicts[done:]
-            judged, passed = self.admission.admit(part, self.visitors, verdicts, room, self.ordered)
+            judged, passed, departed = self.admission.admit(
+                part, self.visitors, verdicts, room, self.ordered
+            )
             done += judged
             self._take(part, passed, outcome)
+            if len(departed):
+                self._publish_departures(departed["visitor"], outcome)
+                self.visitors.erase(departed["visitor"])
             if self.learned == self.revise_at and not self.frozen:
                 self._revise(outcome) if self.ordered else self.end_warm_up(outcome)
             while (gone := self.admission.due_to_go(self.visitors, self.ordered)) is not None:
@@ -169,7 +174,7 @@ class Engine(Stateful):
         self._schedule_revision()
 
         # Book each view where its visitor has ended up, as of that visitor's latest view.
-        live_keys = self.visitors.ids.texts(np.arange(len(self.visitors))).hashes()
+        live_keys = self.visitors.ids.texts(np.arange(self.visitors.rows)).hashes()
         _, theirs, live = np.intersect1d(keys, live_keys, return_indices=True)
         self.visitors.histories[live] = histories[theirs]
         numbers = np.full(len(keys), -1)
@@ -229,12 +234,13 @@ class Engine(Stateful):
             self.alarm_count += 1
 
     def _forget(self, gone: Array, outcome: Outcome) -> None:
-        records = self.visitors.live
-        self.ledger.forget(records["segment"][gone], self.model.registry)
-        published = np.flatnonzero(gone & (records["segment"] > 0))
-        # A copy, so that the old table of ids can be freed.
-        outcome.published.append(Forgotten(Texts.concat([self.visitors.ids.texts(published)])))
+        self._publish_departures(np.flatnonzero(gone), outcome)
         self.visitors.forget(gone)
+
+    def _publish_departures(self, numbers: Array, outcome: Outcome) -> None:
+        held = self.visitors.records["segment"][numbers]
+        self.ledger.forget(held, self.model.registry)
+        outcome.published.append(Forgotten(self.visitors.ids.texts(numbers[held > 0])))
 
     def standing(self, numbers: Array) -> Assigned:
         """The assignments that some visitors hold. A retired segment gives way to its heir."""

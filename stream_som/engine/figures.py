@@ -119,8 +119,9 @@ class Figures:
 
     def table(self, rows_at_once: int = 40_000) -> Iterator[Assigned]:
         """The assignment that each visitor holds now, in batches. Process no line meanwhile."""
-        for first in range(0, self.visitors, rows_at_once):
-            held = self._engine.standing(np.arange(first, min(first + rows_at_once, self.visitors)))
+        rows = self._engine.visitors.rows
+        for first in range(0, rows, rows_at_once):
+            held = self._engine.standing(np.arange(first, min(first + rows_at_once, rows)))
             if len(held.rows):
                 yield held
 

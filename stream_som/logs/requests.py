@@ -52,6 +52,7 @@ class Skip(IntEnum):
     BACKGROUND = 18
     OPTED_OUT = 19
     EVENT = 20
+    STALE = 21
 
 
 class Fetch(IntEnum):

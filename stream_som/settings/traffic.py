@@ -29,12 +29,18 @@ class Pages(Group, frozen=True):
     )  # fmt: skip
     machine_paths: Patterns = (
         r"^(/v\d+)?/(api|graphql|ajax|admin|administrator|cdn-cgi|_next|\.well-known)(/|$)",
-        r"^/(health|healthz|healthcheck|livez|readyz|ping|metrics|server-status)$",
+        r"^/(healthz|healthcheck|livez|readyz|server-status)$",
         r"^.*/(wp-(admin|json|content|includes)(/|$)|(wp-login|wp-cron|xmlrpc)\.php)",
-        r"^.*/((feed|feeds|rss|rss2|atom|trackback)(\.php)?$|(feed|feeds|rss)/)",
+        r"^(/(blog|news|forum|comments|[a-z]{2}))?/(feeds?|rss2?|atom)(\.php)?(/|$)",
+        r"^(/blog)?/(category|tag|author|\d{4})/.+/(feed|rss|atom|trackback)$",
         r"^(/[^/]+)?/(image|images|img|thumb|thumbs|static|assets|avatar)/[^.]*$",
     )
     exclude: Patterns = ()
+    languages: Patterns = (
+        "ar", "bg", "bn", "ca", "cs", "da", "de", "el", "en", "es", "et", "fa", "fi", "fr", "he",
+        "hi", "hr", "hu", "id", "it", "ja", "ko", "lt", "lv", "ms", "nb", "nl", "no", "pl", "pt",
+        "ro", "ru", "sk", "sl", "sr", "sv", "th", "tr", "uk", "vi", "zh",
+    )  # fmt: skip
     repeat_minutes: Count = 30
 
 
@@ -46,3 +52,4 @@ class Bots(Group, frozen=True):
     scanner_misses: Count = 10
     poller_beats: Count = 5
     pages_per_minute: Count = 120
+    fleet_steps: Annotated[int, Meta(ge=0, le=100)] = 10

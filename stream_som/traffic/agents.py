@@ -6,10 +6,9 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 
-from stream_som._native.arrays import Array
-from stream_som._native.column import split_lines
-from stream_som.logs.requests import Skip
+from stream_som._native.memo import Results
 from stream_som.settings.traffic import Bots
 from stream_som.traffic.patterns import any_of
 
@@ -34,8 +33,11 @@ class AgentRules:
         self._denied = any_of(settings.deny, "bots.deny")
         self._allowed = any_of(settings.allow, "bots.allow")
 
-    def __call__(self, keys: bytes) -> tuple[Array, bytes]:
-        agents = split_lines(keys).str.head(_AGENT_CHARACTERS)
+    def __call__(self, keys: list[str]) -> Results:
+        """Whether each agent is a bot's."""
+        if not keys:
+            return Results(np.zeros(0, bool))
+        agents = pl.Series(keys).str.head(_AGENT_CHARACTERS)
         bot = agents.str.contains(self._denied).to_numpy(writable=True)
         if self._settings.require_browser:
             bot |= ~agents.str.contains(_BROWSER).to_numpy()
@@ -44,4 +46,4 @@ class AgentRules:
             open_cases = np.flatnonzero(~bot)
             bot[open_cases] = agents.gather(open_cases).str.contains(_known_bots()).to_numpy()
         bot &= ~agents.str.contains(self._allowed).to_numpy()
-        return bot * Skip.BOT, b"\n" * len(agents)
+        return Results(bot)

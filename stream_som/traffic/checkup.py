@@ -21,7 +21,8 @@ class Checkup:
     def __init__(self, front: Front) -> None:
         self._front = front
         self.lines = self.readable = self.unreadable = self._agentless = self._candidates = 0
-        self._first_failure, self._missing_id = "", front.id_setting
+        given = (key for key in ("cookie", "field") if getattr(front.settings.identity, key))
+        self._first_failure, self._missing_id = "", " or ".join(f"identity.{key}" for key in given)
         self._addresses: Counter[str] = Counter()  # of the first anonymous lines; never saved
 
     def observe(self, judged: Judged) -> None:

@@ -1,22 +1,21 @@
 """The front of the engine. It judges each line alone, so it can run anywhere."""
 
+import logging
 from collections.abc import Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from stream_som._native.arrays import Array
-from stream_som._native.column import Texts, join_lines, split_lines, to_text
-from stream_som._native.jit import inlined, kernel
-from stream_som._native.memo import Memo
+from stream_som._native.column import Texts
+from stream_som._native.memo import Memo, Results
+from stream_som.errors import UserError
 from stream_som.logs.parser import Block, Parser
 from stream_som.logs.requests import (
-    ABSENT,
     AGENT,
     HOST,
-    LAST_TIME,
     METHOD,
-    PATH,
     SITE,
     USER,
     VISITOR,
@@ -25,10 +24,16 @@ from stream_som.logs.requests import (
     count_skips,
 )
 from stream_som.settings import Settings
+from stream_som.traffic import categories, judging
 from stream_som.traffic.agents import AgentRules
 from stream_som.traffic.identity import Pseudonyms
-from stream_som.traffic.pages import GOALS_SHIFT, PROBE_BIT, PageRules, clean_hosts
-from stream_som.traffic.views import EVENT, GOAL, MISS, PROBE, VIEW, Views
+from stream_som.traffic.judging import Ids, Known, Lines, Policy
+from stream_som.traffic.pages import PageRules
+from stream_som.traffic.urls import clean_host
+from stream_som.traffic.views import EVENT, Kind, Views
+
+_METHOD = np.dtype([("gets_page", "?"), ("can_convert", "?")])
+_STATUSES = 1000
 
 
 class Judged(NamedTuple):
@@ -42,7 +47,7 @@ class Judged(NamedTuple):
     views: Views
 
     def final_skip(self, verdicts: Array) -> Array:
-        """The reason for each line, once the back has given its own for each row."""
+        """The reason for each line, once the engine has given its own for each row."""
         skip = self.skip.copy()
         skip[self.rows] = np.where(skip[self.rows], skip[self.rows], verdicts)
         return skip
@@ -50,19 +55,24 @@ class Judged(NamedTuple):
 
 class Front:
     def __init__(self, settings: Settings, secret: bytes) -> None:
-        self.parser = Parser(settings.logs, settings.identity)
-        self._use_user = settings.identity.user
-        given = (
-            f"identity.{key}" for key in ("cookie", "field") if getattr(settings.identity, key)
+        self.settings = settings
+        self.parser = Parser(settings.logs, settings.identity, settings.privacy)
+        statuses = np.zeros(_STATUSES + 1, bool)
+        statuses[[0, *settings.pages.statuses]] = True
+        self._policy = Policy(
+            page_statuses=statuses,
+            use_logins=settings.identity.user,
+            use_pseudonyms=settings.identity.anonymous,
+            heed_signals=settings.privacy.signals,
+            need_consent=bool(settings.privacy.consent_cookie),
         )
-        self.id_setting = " or ".join(given)
-        self._page_methods = [method.upper() for method in settings.pages.methods]
-        self._page_status = np.zeros(1001, bool)  # -1, a status logged as "-", is the last
-        self._page_status[[0, *settings.pages.statuses]] = True
-        pages, pseudonyms = PageRules(settings), Pseudonyms(settings.identity, secret)
+        self._category_stamp = self._stamp_of_category_file()
+        self.page_rules = rules = PageRules(settings, secret)
+        pseudonyms = Pseudonyms(settings.identity, secret)
         self.proxies = pseudonyms.proxies
-        self._pages = Memo(pages.fields, pages)
-        self._pseudonyms = Memo(pseudonyms.fields, pseudonyms)
+        self._urls = Memo(rules.url_fields, rules.judge_urls)
+        self._labels = Memo(rules.label_fields, rules.judge_labels)
+        self._clients = Memo(pseudonyms.fields, pseudonyms, raw=True)
         self._agents = Memo([AGENT], AgentRules(settings.bots))
         self._methods = Memo([METHOD], self._judge_methods)
         self._sites = Memo([HOST, SITE], _outside_sites)
@@ -72,108 +82,123 @@ class Front:
             yield self.judge(block, requests)
 
     def judge(self, block: Block, requests: Requests) -> Judged:
-        text, spans, facts = requests
-        time, status, skip = facts["time"], facts["status"], facts["skip"].copy()
-        every = np.arange(len(skip))
+        count = len(requests.facts)
+        lines = Lines(requests.text, requests.spans, requests.facts, np.empty(count, np.uint8))
+        judging.drop_unfit_fields(lines.spans, lines.facts)
+        rows, events = np.arange(count), np.zeros(count, EVENT)
 
-        def rule(reasons: Array) -> None:
-            np.copyto(skip, reasons, where=skip == 0, casting="unsafe")
+        urls, methods = _ask(self._urls, lines, rows), _ask(self._methods, lines, rows)
+        count = judging.choose_rows(lines, urls, methods, self._policy, rows, events)
+        rows, events = rows[:count], events[:count]
 
-        too_long = facts["oversized"]
-        rule(too_long * np.uint8(Skip.TOO_LONG))
-        rule((time > LAST_TIME) * np.uint8(Skip.FUTURE))
-        sound = skip == 0
-        spans[too_long, PATH] = ABSENT
-        codes, pages = self._pages(text, spans, every)
-        page, method = codes.astype(np.uint8), self._methods(text, spans, every)[0]
-        rule(page * (page == Skip.EXCLUDED))
-        rule(method & 0xFF)
-        rule(~self._page_status[status] * np.uint8(Skip.STATUS))
-        rule(page)
+        agents, labels = _ask(self._agents, lines, rows), _ask(self._labels, lines, rows)
+        count = judging.keep_people(lines, agents, labels, self._policy, rows, events)
+        rows, events = rows[:count], events[:count]
 
-        kind = np.full(len(skip), VIEW, np.uint8)
-        goals = (codes >> GOALS_SHIFT).astype(np.uint8)
-        goals *= (status >= 0) & (status < 400) & (method & _CAN_CONVERT > 0)
-        refused = (status >= 400) & (status < 500)
-        for signal, lines in (
-            (GOAL, (goals > 0) & (skip > 0)),
-            (MISS, refused & (page == 0) & (skip > 0)),
-            (PROBE, refused & (codes & PROBE_BIT > 0) & (skip > 0)),
-        ):
-            kind[lines] = signal
-        rows = np.flatnonzero(sound & ((skip == 0) | (kind != VIEW)))
+        skipped = count_skips(lines.skip)
+        skipped[0] = 0  # the engine has yet to judge these
+        ids = self._ids(lines, urls, rows, events)
+        # The page of a skipped line, which may be an excluded one, goes no further.
+        is_view = events["kind"] == Kind.VIEW.value
+        pages = self._pages(urls.entries.take(rows), labels.entries[:count], lines, rows)
+        if not is_view.all():
+            pages = [_only(column, is_view) for column in pages]
+        views = Views(events, skipped, *ids, *pages)
 
-        bot = self._agents(text, spans, rows)[0] * (spans[rows, AGENT, 0] != ABSENT)
-        rows = _drop(rows, bot, skip)
-        nameless, visitors = self.visitors(requests, rows)
-        rows, visitors = _drop(rows, nameless, skip), visitors.take(nameless == 0)
-
-        events = np.empty(len(rows), EVENT)
-        events["time"], events["kind"], events["goals"] = time[rows], kind[rows], goals[rows]
-        # A skipped line's path, which may be an excluded one, goes no further.
-        starts = pages.starts[rows]
-        viewed = Texts(pages.data, starts, np.where(skip[rows], starts, pages.ends[rows]))
-        skipped = count_skips(skip)
-        skipped[Skip.NONE] = 0
-        views = Views(events, visitors, viewed, self._sites(text, spans, rows)[1], skipped)
-        return Judged(block, requests, skip, pages, rows, views)
+        named = views.visitors.ends > views.visitors.starts
+        if not named.all():
+            nameless = rows[is_view & ~named]
+            lines.skip[nameless] = Skip.NO_VISITOR
+            skipped[Skip.NO_VISITOR] = len(nameless)
+            rows, views = rows[named], views.take(named)
+        return Judged(block, requests, lines.skip, self._urls.texts(urls.entries), rows, views)
 
     def own_ids(self, requests: Requests, rows: Array) -> Texts:
         """The site's own id for each line, or nothing."""
-        starts, ends = np.empty((2, len(rows)), np.int64)
-        _own_ids(requests.spans, rows, self._use_user, starts, ends)
-        return Texts(requests.text, starts, ends)
+        logged_in = (requests.lengths(USER, rows) > 0) & self._policy.use_logins
+        bounds = requests.spans[rows, np.where(logged_in, USER, VISITOR)].astype(np.int64)
+        return Texts(requests.text, bounds[:, 0].copy(), bounds[:, 1].copy())
 
     def visitors(self, requests: Requests, rows: Array) -> tuple[Array, Texts]:
-        """For each line, the reason why it has no visitor, and the visitor."""
-        own = self.own_ids(requests, rows)
-        has_id = own.ends > own.starts
-        named, anonymous = np.flatnonzero(has_id), np.flatnonzero(~has_id)
-        reasons = np.zeros(len(rows), np.int64)
-        reasons[anonymous], hashed = self._pseudonyms(
-            requests.text, requests.spans, rows[anonymous]
-        )
-        if not len(named):
-            return reasons, hashed
-        place = np.empty(len(rows), np.int64)
-        place[np.concatenate([named, anonymous])] = np.arange(len(rows))
-        return reasons, Texts.concat([own.take(named), hashed]).take(place)
+        """For each line, whether it names nobody, and the best id on it."""
+        pseudonyms = self._clients.texts(self._clients(requests.text, requests.spans, rows))
+        best = _either(self.own_ids(requests, rows), pseudonyms)
+        return best.starts == best.ends, best
 
-    def _judge_methods(self, keys: bytes) -> tuple[Array, bytes]:
-        methods = to_text(keys).upper().split("\n")[:-1]
-        codes = [
-            Skip.METHOD * (method not in ("", *self._page_methods))
-            | _CAN_CONVERT * (method not in ("HEAD", "OPTIONS"))
-            for method in methods
-        ]
-        return np.array(codes), b"\n" * len(methods)
+    def refresh_categories(self) -> bool:
+        """Take up the category file if it has changed. Returns whether later lines may differ."""
+        stamp = self._stamp_of_category_file()
+        if stamp == self._category_stamp:
+            return False
+        self._category_stamp, before = stamp, self.page_rules.categories_text
+        try:
+            self.use_categories(categories.read_text(Path(self.settings.sections.categories)))
+        except UserError as error:
+            logging.getLogger(__name__).warning("%s; the earlier categories stay in use", error)
+        return self.page_rules.categories_text != before
+
+    def use_categories(self, text: str) -> None:
+        """Use this text of the category file, until `refresh_categories` finds another."""
+        if text != self.page_rules.categories_text:
+            self.page_rules.use_categories(text)
+            self._urls.clear()
+            self._labels.clear()
+            self._category_stamp = ()
+
+    def _stamp_of_category_file(self) -> tuple[int, ...] | None:
+        try:
+            status = Path(self.settings.sections.categories).stat()
+        except OSError:
+            return None
+        stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return stamp if self.settings.sections.categories else None
+
+    def _ids(self, lines: Lines, urls: Known, rows: Array, events: Array) -> tuple[Texts, ...]:
+        """Finish the events, and return their visitors, cookies and pseudonyms."""
+        clients, ids = _ask(self._clients, lines, rows), Ids(*np.empty((4, len(rows)), np.int64))
+        with_own_id = judging.finish_events(lines, urls, clients, self._policy, rows, events, ids)
+        own = Texts(lines.text, ids.starts, ids.ends)
+        cookies = Texts(lines.text, ids.cookie_starts, ids.cookie_ends)
+        pseudonyms = self._clients.texts(clients.entries)
+        if not with_own_id:
+            return pseudonyms, cookies, own  # the last two are empty
+        return _either(own, pseudonyms), cookies, _only(pseudonyms, own.ends > own.starts)
+
+    def _pages(self, urls: Array, labels: Array, lines: Lines, rows: Array) -> list[Texts]:
+        """The pages, categories, titles and referring sites of some rows."""
+        pages, names, titles = (self._urls.texts(urls, column) for column in range(3))
+        if self._labels.holds_text:
+            names = _either(names, self._labels.texts(labels, 0))
+            titles = _either(titles, self._labels.texts(labels, 1))
+        return [pages, names, titles, self._sites.texts(self._sites(lines.text, lines.spans, rows))]
+
+    def _judge_methods(self, keys: list[str]) -> Results:
+        for_pages = {"", *(method.upper() for method in self.settings.pages.methods)}
+        facts = [(m in for_pages, m not in ("HEAD", "OPTIONS")) for m in map(str.upper, keys)]
+        return Results(np.array(facts, _METHOD))
 
 
-_CAN_CONVERT = 1 << 8
+def _ask(memo: Memo, lines: Lines, rows: Array) -> Known:
+    entries = memo(lines.text, lines.spans, rows)
+    return Known(memo.facts, entries)
 
 
-@inlined
-def own_field(fields: Array, use_user: bool) -> int:
-    """The field that holds the site's own id for a line, if it has one."""
-    return USER if use_user and fields[USER, 1] > fields[USER, 0] else VISITOR
+def _only(column: Texts, wanted: Array) -> Texts:
+    """The column, with the other rows empty."""
+    return Texts(column.data, column.starts, np.where(wanted, column.ends, column.starts))
 
 
-@kernel
-def _own_ids(spans: Array, rows: Array, use_user: bool, starts: Array, ends: Array) -> None:
-    for k in range(len(rows)):
-        fields = spans[rows[k]]
-        field = own_field(fields, use_user)
-        starts[k], ends[k] = fields[field, 0], fields[field, 1]
+def _either(first: Texts, second: Texts) -> Texts:
+    """Each row of the first column, or of the second where the first is empty."""
+    filled = first.ends > first.starts
+    count = np.count_nonzero(filled)
+    if count in (0, len(filled)):
+        return first if count else second
+    place = np.where(filled, np.cumsum(filled), count + np.cumsum(~filled)) - 1
+    return Texts.concat([first.take(filled), second.take(~filled)]).take(place)
 
 
-def _drop(rows: Array, reasons: Array, skip: Array) -> Array:
-    """The rows with no reason to go. The others get theirs, unless they have one."""
-    gone = reasons > 0
-    skip[rows[gone]] = np.where(skip[rows[gone]], skip[rows[gone]], reasons[gone])
-    return np.asarray(rows[~gone])
-
-
-def _outside_sites(keys: bytes) -> tuple[Array, bytes]:
-    names = clean_hosts(split_lines(keys))
-    hosts, sites = names[0::2], names[1::2]
-    return np.zeros(len(sites), np.int64), join_lines(sites.set(sites == hosts, ""))
+def _outside_sites(keys: list[str]) -> Results:
+    names = list(map(clean_host, keys))
+    sites = [site * (site != host) for host, site in zip(names[0::2], names[1::2], strict=True)]
+    return Results(np.zeros(len(sites), bool), (sites,))

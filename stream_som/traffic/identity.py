@@ -2,14 +2,18 @@
 
 import hashlib
 import hmac
+import zlib
 
 import numpy as np
 
-from stream_som._native.arrays import Array
 from stream_som._native.column import to_text
-from stream_som.logs.requests import AGENT, CLIENT, FORWARDED, Skip
+from stream_som._native.memo import Results
+from stream_som.logs.requests import AGENT, CLIENT, FORWARDED
 from stream_som.settings.traffic import Identity
 from stream_som.traffic.addresses import Networks
+
+CLIENT_FACTS = np.dtype([("network", "u2"), ("browser", "u1")], align=True)
+"""As in `views.EVENT`."""
 
 _ID_BYTES = 8
 _IPV4_BYTES = b"0123456789."
@@ -21,29 +25,36 @@ def key_fingerprint(secret: bytes) -> str:
 
 
 class Pseudonyms:
-    """Names new visitors for a `Memo`."""
+    """Names new clients for a `Memo`."""
 
     fields = (CLIENT, FORWARDED, AGENT)
 
     def __init__(self, settings: Identity, secret: bytes) -> None:
         self.proxies = Networks(settings.trusted_proxies)
-        # HMAC's two keyed hashes (RFC 2104). Copying them is three times as fast as `hmac`.
-        key = (secret if len(secret) <= 64 else hashlib.sha256(secret).digest()).ljust(64, b"\0")
-        self._inner = hashlib.sha256(bytes(byte ^ 0x36 for byte in key))
-        self._outer = hashlib.sha256(bytes(byte ^ 0x5C for byte in key))
+        self._hmac = hmac.new(secret, digestmod="sha256")
+        key = hmac.digest(secret, b"stream-som networks", "sha256")
+        self._network_hash = hashlib.blake2s(key=key, digest_size=2)
 
-    def __call__(self, keys: bytes) -> tuple[Array, bytes]:
-        lines = keys.split(b"\n")
-        ids: list[bytes] = []
-        codes = np.zeros(len(lines) // 3, np.int64)
-        for peer, forwarded, agent in zip(lines[0::3], lines[1::3], lines[2::3], strict=False):
-            address = peer
-            if forwarded or peer.strip(_IPV4_BYTES):
-                address = self.proxies.client(to_text(peer), to_text(forwarded)).encode()
-            if not address:
-                codes[len(ids)] = Skip.NO_VISITOR
-            inner, outer = self._inner.copy(), self._outer.copy()
-            inner.update(b"%b\n%b" % (address, agent))
-            outer.update(inner.digest())
-            ids.append(outer.digest()[:_ID_BYTES])
-        return codes, f"{b''.join(ids).hex(chr(10), _ID_BYTES)}\n".encode()
+    def __call__(self, keys: list[bytes]) -> Results:
+        """For each run of `fields`, a record of `CLIENT_FACTS` and the pseudonym."""
+        addresses = list(map(self.address, keys[0::3], keys[1::3]))
+        clients = np.empty(len(addresses), CLIENT_FACTS)
+        clients["network"] = np.frombuffer(b"".join(map(self._network, addresses)), "<u2")
+        clients["browser"] = [zlib.crc32(agent) & 0xFF for agent in keys[2::3]]
+        return Results(clients, (list(map(self.pseudonym, addresses, keys[2::3])),))
+
+    def address(self, peer: bytes, forwarded: bytes) -> bytes:
+        if forwarded or peer.strip(_IPV4_BYTES):
+            return self.proxies.client(to_text(peer), to_text(forwarded)).encode()
+        return peer
+
+    def pseudonym(self, address: bytes, agent: bytes) -> str:
+        """Empty if there is no address."""
+        keyed = self._hmac.copy()
+        keyed.update(b"%b\n%b" % (address, agent))
+        return keyed.digest()[:_ID_BYTES].hex() if address else ""
+
+    def _network(self, address: bytes) -> bytes:
+        keyed = self._network_hash.copy()
+        keyed.update(address)
+        return keyed.digest()

@@ -1,136 +1,181 @@
-"""What a URL is: a page or not, a goal or not, and where it sits in the site."""
+"""What a URL is: a page or not, a goal or not, and how its page is spelled."""
 
-import csv
+import re
+import zlib
+from collections.abc import Sequence
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import polars as pl
 
-from stream_som._native.arrays import Array
-from stream_som._native.column import join_lines, split_lines
-from stream_som.errors import UserError
-from stream_som.logs.requests import HOST, PATH, QUERY, Skip
+from stream_som._native.memo import Results
+from stream_som.logs.requests import CATEGORY, EVENT_NAME, HOST, PATH, QUERY, TITLE, Skip
 from stream_som.settings import Settings
-from stream_som.traffic.patterns import clean_paths, path_regex
-
-# The bits of a page's code. The lowest byte is the reason to skip it.
-GOALS_SHIFT, PROBE_BIT = 8, 1 << 16
-
-TRAIL_MARK, NAMED_MARK, KEY_MARK = "\x01", "\x02", "?"
-
-# A longer ending is mostly part of a page's name, as in /people/john.smith.
-_EXTENSION = (
-    r"\.([a-z][a-z0-9]{0,3}|\d[a-z]\w?|woff2|[psx]html|json[lp]|class|plist|ipynb|swift|patch"
-    r"|webmanifest|geojson|parquet|torrent)$"
+from stream_som.traffic import categories
+from stream_som.traffic.exclusion import Exclusion
+from stream_som.traffic.files import FileTypes
+from stream_som.traffic.patterns import Patterns, Urls, as_name, path_regex
+from stream_som.traffic.private import Masker, masked_label
+from stream_som.traffic.urls import (
+    clean_host,
+    clean_path,
+    folded,
+    language_prefix,
+    page_of_data,
+    without_amp,
 )
+
+KEY_MARK = "?"
+"""Starts a part of a page that comes from its query, as in `/shop/?colour=red`."""
+TRAIL_MARK, NAMED_MARK = "\x01", "\x02"  # only `engine.topics` looks for these
+
+URL = np.dtype(
+    [
+        ("skip", "u1"),
+        ("goals", "u1"),
+        ("is_probe", "?"),
+        ("is_data", "?"),  # it asks for a page's data, and not for the page
+        ("has_page_ending", "?"),  # one of `pages.extensions`
+        ("folder", "u4"),  # a hash of the path's first part and depth
+    ],
+    align=True,
+)
+LABELS = np.dtype([("is_excluded", "?"), ("goals", "u1")])
+
 _PROBES = (
-    r"/\.(env|git|aws|ssh|svn|ds_store)|/(wp-login|wp-config|xmlrpc|phpinfo|eval-stdin)\b"
+    r"(?i)/\.(env|git|aws|ssh|svn|ds_store)|/(wp-login|wp-config|xmlrpc|phpinfo|eval-stdin)\b"
     r"|/(phpmyadmin|phpunit|actuator|boaform|hnap1)\b|/etc/passwd|\.(sql|bak)$"
 )
-
-
-def clean_hosts(hosts: pl.Series) -> pl.Series:
-    """Names without `www.` or a port. An address, or anything else that is no name, is blank."""
-    name = r"^(?:www\.)?([a-z0-9_.-]{1,80}\.[a-z][a-z0-9-]{0,23})\.?(?::\d+)?$"
-    distinct = hosts.unique()
-    cleaned = distinct.str.to_lowercase().str.extract(name).fill_null("")
-    return hosts.replace_strict(distinct, cleaned, return_dtype=pl.String)
+_PROBE = re.compile(_PROBES)
+_UNLISTED = ("", "")
 
 
 class PageRules:
-    """Judges new URLs for a `Memo`.
+    """Judges new URLs, and the labels that events give their pages, each for a `Memo`."""
 
-    A page's text is `host/path`. Where settings place it elsewhere in the site, `TRAIL_MARK` and
-    that place follow. A place that a user has named starts with `NAMED_MARK`.
-    """
+    label_fields = (CATEGORY, TITLE, EVENT_NAME)
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, secret: bytes) -> None:
         pages, sections = settings.pages, settings.sections
-        self._query_keys = sections.query_keys
-        self.fields = (HOST, PATH, QUERY) if self._query_keys else (HOST, PATH)
-        self._extensions = [extension.lower().lstrip(".") for extension in pages.extensions]
-        self._machine = path_regex(pages.machine_paths, "pages.machine_paths")
-        self._excluded = path_regex(pages.exclude, "pages.exclude")
-        self._goals = [path_regex([path], f"goals.{name}") for name, path in settings.goals.items()]
+        self.exclusion = Exclusion(pages)
+        self._file_types, self._masker = FileTypes(pages.extensions), Masker(secret)
+        self._machine = Patterns(pages.machine_paths, "pages.machine_paths")
+        self._goals = [Patterns([goal], f"goals.{name}") for name, goal in settings.goals.items()]
+        self._goal_events = [as_name(goal) for goal in settings.goals.values()]
         self._rules = [
-            (path_regex([pattern], "sections.rules"), name)
+            (Patterns([pattern], "sections.rules"), masked_label(name))
             for pattern, name in sections.rules.items()
         ]
+        self._language = language_prefix(pages.languages)
         self._prefixes = [
             path_regex([prefix], "sections.ignore_prefixes") for prefix in sections.ignore_prefixes
         ]
-        self._categories = (
-            _read_categories(Path(sections.categories)) if sections.categories else {}
+        self._query_keys, self._category_file = sections.query_keys, Path(sections.categories)
+        patterns = [self.exclusion.pages, self._machine, *self._goals, *dict(self._rules)]
+        with_queries = self._query_keys or any(each.need_queries for each in patterns)
+        self.url_fields = (HOST, PATH, QUERY) if with_queries else (HOST, PATH)
+        self.use_categories(
+            categories.read_text(self._category_file) if sections.categories else None
         )
 
-    def __call__(self, keys: bytes) -> tuple[Array, bytes]:
-        lines, width = split_lines(keys), len(self.fields)
-        written = lines[1::width]
-        hosts, paths = clean_hosts(lines.gather_every(width)), clean_paths(written)
-        lowered = paths.str.to_lowercase()
+    def use_categories(self, text: str | None) -> None:
+        """Take up the text of a category file. If it is refused, nothing changes."""
+        rows = [] if text is None else list(categories.listed_pages(text, self._category_file))
+        links = [urlsplit(row.url if "//" in row.url[:8] else f"//{row.url}") for row in rows]
+        places = self._places([clean_path(link.path) for link in links])
+        spellings: dict[str, str] = {}  # the first of each category
+        for name in [*(name for _, name in self._rules), *(row.category for row in rows)]:
+            spellings.setdefault(folded(name), masked_label(name))
+        listed = {}
+        for row, link, place in zip(rows, links, places, strict=True):
+            key = folded(self._with_query(place, link.query))
+            labels = spellings[folded(row.category)], masked_label(row.title)
+            listed[key] = listed[clean_host(link.netloc) + key] = labels
+        self._listed, self._spellings, self.categories_text = listed, spellings, text
 
-        def matching(regex: str) -> Array:
-            return lowered.str.contains(regex).to_numpy()
+    def judge_urls(self, keys: list[str]) -> Results:
+        """A `URL` record, and the page, category and title, for each run of `url_fields`."""
+        width = len(self.url_fields)
+        written = keys[1::width]
+        asked = list(map(clean_path, written))
+        behind = list(map(page_of_data, asked))
+        paths = [page or path for page, path in zip(behind, asked, strict=True)]
+        queries = keys[2::width] if QUERY in self.url_fields else [""] * len(paths)
+        urls = Urls(list(map(clean_host, keys[0::width])), paths, self._places(paths), queries)
 
-        places = paths
+        facts = np.array([*map(self._facts, written, paths, urls.places, behind)], URL)
+        machine = self._machine.match(Urls(urls.hosts, paths, paths, queries))
+        facts["skip"][machine & (facts["skip"] == 0)] = Skip.MACHINE_PATH
+        for bit, goal in enumerate(self._goals):
+            facts["goals"] |= goal.match(urls).astype(np.uint8) << bit
+
+        names, titles = self._labels(urls)
+        facts["skip"][self.exclusion.match(urls, names)] = Skip.EXCLUDED
+        pages = [
+            host + self._with_query(self._masker.path(place), query)
+            for host, place, query in zip(urls.hosts, urls.places, queries, strict=True)
+        ]
+        return Results(facts, (pages, names, titles))
+
+    def judge_labels(self, keys: list[str]) -> Results:
+        """A `LABELS` record, and the category and title, for each run of `label_fields`."""
+        plain = [folded(name) for name in keys[0::3]]
+        names = [self._spellings.get(name) or masked_label(name) for name in plain]
+        facts = np.zeros(len(names), LABELS)
+        facts["is_excluded"] = self.exclusion.match_categories(plain)
+        events = [folded(event) for event in keys[2::3]]
+        for bit, goal in enumerate(self._goal_events):
+            reached = np.array([bool(goal) and event == goal for event in events], np.uint8)
+            facts["goals"] |= reached << bit
+        return Results(facts, (names, list(map(masked_label, keys[1::3]))))
+
+    def _facts(self, written: str, path: str, place: str, behind: str | None) -> tuple[int, ...]:
+        """The fields of `URL`, as far as no pattern decides them."""
+        path = path.lower()
+        parts = place.lower().encode().split(b"/")
+        # A folder's name may hold a dot, and only a page has data of its own.
+        is_file = not (behind or written.endswith("/")) and self._file_types.is_file(path)
+        return (
+            Skip.ASSET if is_file else Skip.NONE,
+            0,
+            bool(_PROBE.search(path)),
+            bool(behind),
+            path.rpartition(".")[2] in self._file_types.pages,
+            zlib.crc32(parts[1], len(parts)),
+        )
+
+    def _places(self, paths: list[str]) -> list[str]:
+        """The paths without what tells only which edition of a page they are."""
+        places = self._without_prefixes(paths)
+        places = [
+            without_amp(self._language.sub("", without_amp(place))) or "/" for place in places
+        ]
+        return self._without_prefixes(places)  # one may stand before the language, or after it
+
+    def _without_prefixes(self, paths: list[str]) -> list[str]:
         for prefix in self._prefixes:
-            places = places.str.replace(prefix, "/")
-        excluded = matching(self._excluded) | places.str.contains(self._excluded).to_numpy()
-        page = lowered.str.extract(_EXTENSION).is_in(self._extensions).fill_null(True)
-        asset = ~(page | written.str.ends_with("/")).to_numpy()  # a folder's name may hold a dot
-        codes = np.select(
-            [excluded, asset, matching(self._machine)],
-            [Skip.EXCLUDED, Skip.ASSET, Skip.MACHINE_PATH],
-        )
-        codes |= matching(_PROBES) * PROBE_BIT
-        for bit, goal in enumerate(self._goals, GOALS_SHIFT):
-            codes |= matching(goal).astype(np.int64) << bit
-        queries = lines[2::width] if self._query_keys else None
-        return codes, join_lines(self._texts(hosts, paths, places, queries))
+            paths = pl.Series(paths, dtype=pl.String).str.replace(prefix, "/").to_list()
+        return paths
 
-    def _texts(
-        self, hosts: pl.Series, paths: pl.Series, places: pl.Series, queries: pl.Series | None
-    ) -> pl.Series:
-        if not (self._query_keys or self._prefixes or self._rules or self._categories):
-            return hosts + paths
-        if queries is not None:
-            kept = pl.Series([self._kept(query) for query in queries], dtype=pl.String)
-            paths = paths + kept
-            places = (places.str.strip_suffix("/") + kept).str.replace("^$", "/")
-        names = [pl.when(paths.str.contains(regex)).then(pl.lit(n)) for regex, n in self._rules]
-        if self._categories:
-            listed = [self._categories.get(path) for path in paths]
-            names.insert(0, pl.lit(pl.Series(listed, dtype=pl.String)))  # type: ignore[arg-type]
-        place = pl.coalesce(*(NAMED_MARK + name for name in names), pl.lit(hosts + places))
-        return pl.select(pl.lit(hosts + paths) + TRAIL_MARK + place).to_series()
+    def _with_query(self, place: str, query: str) -> str:
+        values = dict(parse_qsl(query)) if self._query_keys else {}
+        kept = [
+            f"/{KEY_MARK}{key}={self._masker.query_value(key, values[key])}"
+            for key in self._query_keys
+            if key in values
+        ]
+        return place.removesuffix("/") + "".join(kept) if kept else place
 
-    def _kept(self, query: str) -> str:
-        values = dict(parse_qsl(query))
-        pairs = (f"{key}={values[key]}" for key in self._query_keys if key in values)
-        return "".join(f"/{KEY_MARK}{' '.join(pair.replace('/', ' ').split())}" for pair in pairs)
-
-
-def _read_categories(path: Path) -> dict[str, str]:
-    """A URL and its category on each row. Title and header rows, which hold no URL, are passed."""
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except (OSError, UnicodeError) as error:
-        raise UserError(f"sections.categories: cannot read {path} as UTF-8 text: {error}") from None
-    sample = next((line for line in lines if _is_url(line.lstrip("\"' ,;\t"))), "")
-    delimiter = max("\t;,", key=sample.rfind)
-    urls, names = [], []
-    for number, row in enumerate(csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1):
-        cells = [" ".join(cell.split()) for cell in row if cell.strip()]
-        if cells and _is_url(cells[0]) and len(cells) == 2:
-            urls.append(urlsplit(cells[0]).path)
-            names.append(cells[1])
-        elif cells and (urls or _is_url(cells[0])):
-            raise UserError(f"sections.categories: line {number} of {path} is not URL,category")
-    if not urls:
-        raise UserError(f"sections.categories: {path} has no row of the form /path,category")
-    return dict(zip(clean_paths(pl.Series(urls)), names, strict=True))
-
-
-def _is_url(text: str) -> bool:
-    return text.startswith(("/", "http://", "https://"))
+    def _labels(self, urls: Urls) -> tuple[list[str], Sequence[str]]:
+        """Each page's category and title: from the file, or else from the first rule to match."""
+        names, titles = [""] * len(urls.paths), [""] * len(urls.paths)
+        for rule, name in reversed(self._rules):
+            for row in np.flatnonzero(rule.match(urls)).tolist():
+                names[row] = self._spellings[folded(name)]
+        for row, place in enumerate(urls.places if self._listed else ()):
+            keys = (folded(self._with_query(place, urls.queries[row])), folded(place))
+            found = (self._listed.get(host + key) for key in keys for host in (urls.hosts[row], ""))
+            name, titles[row] = next(filter(None, found), _UNLISTED)
+            names[row] = name or names[row]
+        return names, titles

@@ -49,12 +49,13 @@ def test_a_memo_tells_keys_apart_wherever_their_fields_divide(pairs):
     asked = []
 
     def compute(keys):
-        fields = keys.decode().split("\n")
-        new = list(zip(fields[:-1:2], fields[1::2], strict=True))
+        new = list(zip(keys[::2], keys[1::2], strict=True))
         asked.extend(new)
-        return np.array([pairs.index(pair) for pair in new]), b"\n" * len(new)
+        return memo.Results(np.array([pairs.index(pair) for pair in new], int), [keys[1::2]])
 
     text = byte_array("".join(map("".join, pairs)).encode())
-    codes, _ = memo.Memo([0, 1], compute)(text, spans, np.arange(len(pairs)))
-    assert codes.tolist() == [pairs.index(pair) for pair in pairs]
+    known = memo.Memo([0, 1], compute)
+    entries = known(text, spans, np.arange(len(pairs)))
+    assert known.texts(entries).series().to_list() == [second for _, second in pairs]
+    assert known.facts[entries].tolist() == [pairs.index(pair) for pair in pairs]
     assert asked == list(dict.fromkeys(pairs))

@@ -91,7 +91,7 @@ def test_repeats_collapse_for_thirty_minutes():
         line("/a/"),
         *others,
         line("/a/index.html?x", at=1799),
-        line("/a", at=1799, user="other"),
+        line("/a", at=1799, client="203.0.113.10"),
         line("/a", at=1800),
     ]
     assert skips(lines)[-3:] == ["repeat", None, None]
@@ -117,12 +117,6 @@ def test_a_poller_is_dropped_but_a_regular_reader_is_not():
 def test_a_crawler_is_dropped_but_a_keen_reader_is_not():
     assert skips([line(f"/p{n}x", at=n // 10) for n in range(2000)]).count("crawler") > 1800
     assert set(skips([line(f"/p{n}x", at=2 * n) for n in range(2000)])) == {None}
-
-
-@pytest.mark.parametrize("pattern", ["https://example.com/clinic", "clinic.example.com"])
-def test_a_pattern_that_names_a_host_is_refused(pattern):
-    with pytest.raises(UserError, match=r"pages\.exclude: .* names a host"):
-        Segmenter({"pages.exclude": [pattern]})
 
 
 def test_a_dot_in_a_pages_name():

@@ -17,20 +17,24 @@ _PARDON_SECONDS = 86_400
 
 
 @inlined
-def note_miss(suspects: Array, visitor: int, time: int, probe: bool, limit: int) -> None:
+def note_miss(suspects: Array, client: int, time: int, probe: bool, limit: int) -> None:
     """Count a refused request. One for a well-known weak spot counts several times."""
-    suspect = suspects[visitor & (SUSPECTS - 1)]
-    if suspect.visitor != visitor or time > suspect.time + _PARDON_SECONDS:
-        suspect.visitor, suspect.misses = visitor, 0
+    suspect = suspects[client & (SUSPECTS - 1)]
+    if suspect.visitor != client or abs(time - widened(suspect.time)) > _PARDON_SECONDS:
+        suspect.visitor, suspect.misses = client, 0
     suspect.time = time
     suspect.misses = min(suspect.misses + (_PROBE_WEIGHT if probe else 1), limit)
 
 
 @inlined
-def is_scanner(suspects: Array, visitor: int, time: int, limit: int) -> bool:
+def is_scanner(suspects: Array, client: int, time: int, limit: int) -> bool:
     """Each page found cancels a miss, so a reader who meets broken links is never one."""
-    suspect = suspects[visitor & (SUSPECTS - 1)]
-    if limit == 0 or suspect.visitor != visitor or time > suspect.time + _PARDON_SECONDS:
+    suspect = suspects[client & (SUSPECTS - 1)]
+    if (
+        not limit
+        or suspect.visitor != client
+        or abs(time - widened(suspect.time)) > _PARDON_SECONDS
+    ):
         return False
     if suspect.misses < limit:
         suspect.misses = max(suspect.misses - 1, 0)
@@ -38,22 +42,30 @@ def is_scanner(suspects: Array, visitor: int, time: int, limit: int) -> bool:
 
 
 @inlined
-def is_poller(record: Any, page: int, time: int, limit: int) -> bool:
+def note_request(record: Any, page: int, time: int, pages_per_minute: int) -> None:
+    """Keep the rhythm of a visitor's requests, by which pollers and crawlers are known."""
+    before = widened(record.asked_at)
+    gap = max(time - before, 0)
+    change = (gap - widened(record.beat_gap) + 0x8000 & 0xFFFF) - 0x8000  # the gap is stored short
+    even = gap > 0 and abs(change) <= min(2 + gap // 100, 30)
+    on_beat = even and page & 0xFFFF == record.beat_page
+    record.beats = min(widened(record.beats) + 1, 0xFF) if on_beat else 0
+    record.beat_page, record.beat_gap, record.asked_at = page & 0xFFFF, gap & 0xFFFF, time
+    if time // 60 != before // 60:
+        still_at_it = (
+            time // 60 == before // 60 + 1 and record.views_in_minute > 2 * pages_per_minute
+        )
+        record.views_in_minute = pages_per_minute if still_at_it else 0
+
+
+@inlined
+def is_poller(record: Any, limit: int) -> bool:
     """Whether the visitor asks for one page only, at an interval too even for a person."""
-    page &= 0xFFFFFFFF
-    gap = max(time - widened(record.beat_time), 0)
-    even = gap > 0 and abs(gap - widened(record.beat_gap)) <= min(2 + gap // 100, 30)
-    record.beats = min(record.beats + 1, 255) if even and page == record.beat_page else 0
-    record.beat_page, record.beat_time, record.beat_gap = page, time, gap
     return bool(0 < limit <= record.beats)
 
 
 @inlined
-def is_crawler(record: Any, time: int, limit: int) -> bool:
-    """Whether the visitor opens different pages faster than anyone can read."""
-    minute = time // 60 & 0xFFFF
-    if minute != record.minute:
-        still_at_it = minute == record.minute + 1 and record.views_in_minute > 2 * limit
-        record.minute, record.views_in_minute = minute, limit if still_at_it else 0
-    record.views_in_minute = min(record.views_in_minute + 1, 0xFFFF)
+def is_crawler(record: Any, limit: int) -> bool:
+    """Count a page. Returns whether the visitor opens them faster than anyone can read."""
+    record.views_in_minute = min(widened(record.views_in_minute) + 1, 0xFFFF)
     return bool(0 < limit < record.views_in_minute)

@@ -13,6 +13,7 @@ import numpy as np
 from stream_som._native.column import Texts
 from stream_som.errors import RunError, UserError
 from stream_som.logs.requests import Skip
+from stream_som.storage.migrations.format_1_visitors import split_pages
 from stream_som.traffic.views import EVENT, Views
 
 VIEWS_FORMAT = 2
@@ -136,5 +137,5 @@ def _from_format_1(old: _Format1) -> _Packed:
         len(events),
         {name: n for name, n in zip(_FORMAT_1_SKIPS, old.skipped, strict=True) if n},
         {n: (events.dtype[n].str, events[n].tobytes()) for n in _FORMAT_1_EVENT.names or ()},
-        {"visitors": old.visitors, "pages": old.pages, "sites": old.sites},
+        {"visitors": old.visitors, "sites": old.sites, **split_pages(old.pages)},
     )
