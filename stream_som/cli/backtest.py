@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import click
 
@@ -15,6 +15,9 @@ from stream_som.cli.options import PATH, configurable, given_settings, log_paths
 from stream_som.errors import UserError
 from stream_som.settings import Settings
 from stream_som.storage.atomic import replacing
+
+if TYPE_CHECKING:
+    from stream_som.engine.engine import Engine
 
 STYLES = ("portal", "deep", "shop", "dated-blog", "flat-blog")
 
@@ -125,16 +128,12 @@ def parse(paths: Sequence[Path], config: Path | None, pairs: Sequence[str]) -> N
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def report(snapshot_path: Path, out: Path | None, as_json: bool) -> None:
     """Print a snapshot's segments, and draw its map."""
-    from stream_som.engine import checkpoint
     from stream_som.output import catalogue
     from stream_som.output.report.table import map_text, summary_text
-    from stream_som.segmenter import finished_copy
-    from stream_som.storage import snapshot
 
-    saved = checkpoint.restore(snapshot.load(snapshot_path))
-    engine = finished_copy(saved)[0]
+    engine, thin = _opened(snapshot_path)
     summary = catalogue.summary(engine)
-    summary["warnings"] += catalogue.thin_warnings(saved)
+    summary["warnings"] += thin
     if out:
         from stream_som.output.report.page import MapView, render
 
@@ -142,10 +141,49 @@ def report(snapshot_path: Path, out: Path | None, as_json: bool) -> None:
             file.write(render(summary, MapView.of(engine)).encode())
     options.warn(summary["warnings"])
     click.echo(json.dumps(summary, indent=2) if as_json else summary_text(summary))
-    if engine.ordered and not as_json:
-        lattice = engine.model.map.lattice
+    if engine.figures.ordered and not as_json:
+        lattice = engine.figures.lattice
         click.echo("\nThe segment of each cell:")
-        click.echo(map_text(engine.segment_of_cell, lattice.cols, lattice.hexagonal))
+        click.echo(map_text(engine.figures.segment_of_cell, lattice.cols, lattice.hexagonal))
+
+
+@click.command()
+@click.argument("snapshot_path", metavar="SNAPSHOT", type=PATH)
+@click.option(
+    "--segment",
+    "segments",
+    type=int,
+    multiple=True,
+    metavar="ID",
+    help="Only this one. May repeat.",
+)
+@click.option("--out", type=PATH, metavar="FILE", help="Write a .csv, .jsonl or .parquet file.")
+def members(snapshot_path: Path, segments: Sequence[int], out: Path | None) -> None:
+    """List a snapshot's current visitors with their segments, as CSV."""
+    from stream_som.output import members as member_list
+
+    write = member_list.WRITERS.get(out.suffix.lower()) if out else None
+    if out and not write and out != Path("-"):
+        raise UserError(f"--out must end in one of {', '.join(member_list.WRITERS)}, unlike {out}")
+    engine, thin = _opened(snapshot_path)
+    frames = member_list.members(engine, segments, provisional=bool(thin))
+    options.warn(thin)
+    if out and write:
+        with replacing(options.writable_file(out)) as (file,):
+            write(frames, file)
+    else:
+        member_list.write_csv(frames, sys.stdout.buffer)
+
+
+def _opened(snapshot_path: Path) -> tuple["Engine", list[str]]:
+    """A snapshot's engine with its warm-up ended, and a warning if that had to be done early."""
+    from stream_som.engine import checkpoint
+    from stream_som.output.catalogue import thin_warnings
+    from stream_som.segmenter import finished_copy
+    from stream_som.storage import snapshot
+
+    saved = checkpoint.restore(snapshot.load(snapshot_path))
+    return finished_copy(saved)[0], thin_warnings(saved)
 
 
 @click.command(context_settings={"show_default": True})
@@ -183,4 +221,4 @@ def generate(out: Path | None, truth: Path | None, **site: Any) -> None:
                 )
 
 
-COMMANDS = (replay, compare, parse, report, generate)
+COMMANDS = (replay, compare, parse, report, members, generate)
