@@ -33,11 +33,33 @@ class _Columns(NamedTuple):
     title: int | None
 
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise UserError(f"sections.categories: cannot read {path} as UTF-8 text: {error}") from None
+class CategoryFile:
+    """Reads the file, and notices when it changes."""
+
+    def __init__(self, path: str) -> None:
+        self.path = Path(path)
+        self._read_as: tuple[int, ...] | None = None
+
+    def has_changed(self) -> bool:
+        return self._read_as != self._stamp()
+
+    def mark_unread(self) -> None:
+        self._read_as = None
+
+    def read(self) -> str:
+        self._read_as = self._stamp()
+        try:
+            return self.path.read_text(encoding="utf-8-sig")
+        except (OSError, UnicodeError) as error:
+            message = f"sections.categories: cannot read {self.path} as UTF-8 text: {error}"
+            raise UserError(message) from None
+
+    def _stamp(self) -> tuple[int, ...]:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return ()
+        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def listed_pages(text: str, path: Path) -> Iterator[Listed]:

@@ -1,8 +1,6 @@
 """The front of the engine. It judges each line alone, so it can run anywhere."""
 
-import logging
 from collections.abc import Iterator
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +8,6 @@ import numpy as np
 from stream_som._native.arrays import Array
 from stream_som._native.column import Texts
 from stream_som._native.memo import Memo, Results
-from stream_som.errors import UserError
 from stream_som.logs.parser import Block, Parser
 from stream_som.logs.requests import (
     AGENT,
@@ -24,7 +21,7 @@ from stream_som.logs.requests import (
     count_skips,
 )
 from stream_som.settings import Settings
-from stream_som.traffic import categories, judging
+from stream_som.traffic import judging
 from stream_som.traffic.agents import AgentRules
 from stream_som.traffic.identity import Pseudonyms
 from stream_som.traffic.judging import Ids, Known, Lines, Policy
@@ -66,7 +63,6 @@ class Front:
             heed_signals=settings.privacy.signals,
             need_consent=bool(settings.privacy.consent_cookie),
         )
-        self._category_stamp = self._stamp_of_category_file()
         self.page_rules = rules = PageRules(settings, secret)
         pseudonyms = Pseudonyms(settings.identity, secret)
         self.proxies = pseudonyms.proxies
@@ -127,31 +123,20 @@ class Front:
 
     def refresh_categories(self) -> bool:
         """Take up the category file if it has changed. Returns whether later lines may differ."""
-        stamp = self._stamp_of_category_file()
-        if stamp == self._category_stamp:
-            return False
-        self._category_stamp, before = stamp, self.page_rules.categories_text
-        try:
-            self.use_categories(categories.read_text(Path(self.settings.sections.categories)))
-        except UserError as error:
-            logging.getLogger(__name__).warning("%s; the earlier categories stay in use", error)
-        return self.page_rules.categories_text != before
+        changed = self.page_rules.refresh_categories()
+        if changed:
+            self._forget_categories()
+        return changed
 
     def use_categories(self, text: str) -> None:
-        """Use this text of the category file, until `refresh_categories` finds another."""
-        if text != self.page_rules.categories_text:
-            self.page_rules.use_categories(text)
-            self._urls.clear()
-            self._labels.clear()
-            self._category_stamp = ()
+        """Use an earlier text of the category file, until `refresh_categories` is called."""
+        self.page_rules.use_categories(text)
+        self.page_rules.category_file.mark_unread()
+        self._forget_categories()
 
-    def _stamp_of_category_file(self) -> tuple[int, ...] | None:
-        try:
-            status = Path(self.settings.sections.categories).stat()
-        except OSError:
-            return None
-        stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-        return stamp if self.settings.sections.categories else None
+    def _forget_categories(self) -> None:
+        self._urls.clear()
+        self._labels.clear()
 
     def _ids(self, lines: Lines, urls: Known, rows: Array, events: Array) -> tuple[Texts, ...]:
         """Finish the events, and return their visitors, cookies and pseudonyms."""

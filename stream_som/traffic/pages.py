@@ -1,18 +1,19 @@
 """What a URL is: a page or not, a goal or not, and how its page is spelled."""
 
+import logging
 import re
 import zlib
 from collections.abc import Sequence
-from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import polars as pl
 
 from stream_som._native.memo import Results
+from stream_som.errors import UserError
 from stream_som.logs.requests import CATEGORY, EVENT_NAME, HOST, PATH, QUERY, TITLE, Skip
 from stream_som.settings import Settings
-from stream_som.traffic import categories
+from stream_som.traffic.categories import CategoryFile, listed_pages
 from stream_som.traffic.exclusion import Exclusion
 from stream_som.traffic.files import FileTypes
 from stream_som.traffic.patterns import Patterns, Urls, as_name, path_regex
@@ -71,17 +72,26 @@ class PageRules:
         self._prefixes = [
             path_regex([prefix], "sections.ignore_prefixes") for prefix in sections.ignore_prefixes
         ]
-        self._query_keys, self._category_file = sections.query_keys, Path(sections.categories)
+        self._query_keys = sections.query_keys
         patterns = [self.exclusion.pages, self._machine, *self._goals, *dict(self._rules)]
         with_queries = self._query_keys or any(each.need_queries for each in patterns)
         self.url_fields = (HOST, PATH, QUERY) if with_queries else (HOST, PATH)
-        self.use_categories(
-            categories.read_text(self._category_file) if sections.categories else None
-        )
+        self.category_file = CategoryFile(sections.categories)
+        self.use_categories(self.category_file.read() if sections.categories else None)
+
+    def refresh_categories(self) -> bool:
+        """Take up the category file if it has changed, and is sound. Returns whether it was."""
+        before = self.categories_text
+        if before is not None and self.category_file.has_changed():
+            try:
+                self.use_categories(self.category_file.read())
+            except UserError as error:
+                logging.getLogger(__name__).warning("%s; the earlier rows stay in use", error)
+        return self.categories_text != before
 
     def use_categories(self, text: str | None) -> None:
         """Take up the text of a category file. If it is refused, nothing changes."""
-        rows = [] if text is None else list(categories.listed_pages(text, self._category_file))
+        rows = [] if text is None else list(listed_pages(text, self.category_file.path))
         links = [urlsplit(row.url if "//" in row.url[:8] else f"//{row.url}") for row in rows]
         places = self._places([clean_path(link.path) for link in links])
         spellings: dict[str, str] = {}  # the first of each category
