@@ -6,15 +6,23 @@ import time
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import numpy as np
 from prometheus_client import Histogram
 
+from stream_som._native.arrays import Array
 from stream_som.engine.engine import Engine
 from stream_som.logs.requests import Skip
 from stream_som.output.assignments import Assigned, Forgotten
 
-Key = tuple[str, int, str]  # what is counted, the segment's id, and the goal
+_RECENT_LINES = 1000  # the half-life of `recent_lines`
+
+
+class SegmentCount(NamedTuple):
+    kind: str  # views, switches or conversions
+    segment: int
+    goal: str = ""
 
 
 class Status:
@@ -25,10 +33,14 @@ class Status:
         self.input_warnings: list[str] = []
         self.snapshot_time = 0.0
         self.snapshot_bytes = self.unsaved_lines = 0
+        self.log_time = 0  # of the newest line, by the log's clock
+        self.last_line_at = 0.0  # when this process last counted a line
+        self.warm_up = 0.0  # the share of it that is done
+        self.recent_lines = np.zeros(len(Skip))  # by `Skip`, fading
         # Counters cover this process's commits only, so they add up across instances.
         self.lines = np.zeros(len(Skip), np.int64)
         self.events: Counter[str] = Counter()
-        self.by_segment: dict[Key, int] = {}
+        self.by_segment: dict[SegmentCount, int] = {}
         self.delay = Histogram(
             "stream_som_delay_seconds",
             "Time from the oldest input message of a batch to the commit of its assignments.",
@@ -37,27 +49,13 @@ class Status:
         )
         self._stall_seconds = stall_seconds
         self._beat = time.monotonic()
-        self._stuck: tuple[float, str] | None = None  # since when, and why
         self._lock = threading.Lock()
         self._engine: Engine | None = None
-        self._counted_lines = self.lines.copy()
-        self._counted: dict[Key, int] = {}
+        self._counted = _Totals(self.lines, 0, {})
 
     def beat(self) -> None:
+        """Work has been done, or there is none to do. A loop that only retries does not beat."""
         self._beat = time.monotonic()
-
-    def stuck(self, reason: str) -> None:
-        """Work waits and cannot be done. If that lasts, the service is unhealthy."""
-        self._stuck = (self._stuck[0] if self._stuck else time.monotonic(), reason)
-
-    def progressed(self) -> None:
-        """Work was committed, or there is none to do."""
-        self._stuck = None
-
-    @property
-    def stuck_seconds(self) -> float:
-        stuck = self._stuck
-        return time.monotonic() - stuck[0] if stuck else 0.0
 
     @property
     def loop_age(self) -> float:
@@ -65,11 +63,9 @@ class Status:
 
     @property
     def unhealthy(self) -> str:
-        if (age := self.loop_age) > self._stall_seconds:
-            return f"the loop has been stuck for {age:.0f} s"
-        if (stuck := self._stuck) and self.stuck_seconds > self._stall_seconds:
-            return f"no progress for {self.stuck_seconds:.0f} s: {stuck[1]}"
-        return ""
+        if (age := self.loop_age) <= self._stall_seconds:
+            return ""
+        return f"no progress for {age:.0f} s: {self.waiting_for or 'the loop is stuck'}"
 
     @property
     def unready(self) -> str:
@@ -94,40 +90,48 @@ class Status:
         with self._lock:
             self._engine = engine
         if engine:
-            self._counted_lines, self._counted = engine.figures.lines, _totals(engine)
-            self._count_segments(engine)
+            self._counted = _Totals.of(engine)
+            lines = self._counted.lines
+            self.recent_lines = lines * min(_RECENT_LINES / max(lines.sum(), 1), 1.0)
+            self.committed(engine, [])
 
     def committed(self, engine: Engine, published: list[Assigned | Forgotten]) -> None:
-        new = engine.figures.lines - self._counted_lines
-        self.lines, self._counted_lines = self.lines + new, engine.figures.lines
-        self.unsaved_lines += int(new.sum())
+        before, now, own = self._counted, _Totals.of(engine), self.by_segment
+        new = now.lines - before.lines
+        if count := int(new.sum()):
+            self.lines, self.last_line_at = self.lines + new, time.time()
+            self.recent_lines = self.recent_lines * 0.5 ** (count / _RECENT_LINES) + new
+            self.unsaved_lines += count
         for batch in published:
             event = "assignments" if isinstance(batch, Assigned) else "evictions"
             self.events[event] += len(batch.visitors.starts)
-        self._count_segments(engine)
+        self.events["drift_alarms"] += now.drift_alarms - before.drift_alarms
+        # A segment that takes over another's counts, or gives them back, must not make one fall.
+        self.by_segment = {
+            key: own.get(key, 0) + max(total - before.by_segment.get(key, 0), 0)
+            for key, total in now.by_segment.items()
+        }
+        self._counted, figures = now, engine.figures
+        self.log_time = figures.log_time
+        self.warm_up = 1.0 if figures.ordered else figures.learned / engine.settings.map.warmup
 
     def saved(self, size: int, at: float) -> None:
         self.snapshot_time, self.snapshot_bytes, self.unsaved_lines = at, size, 0
 
-    def _count_segments(self, engine: Engine) -> None:
-        totals, before, own = _totals(engine), self._counted, self.by_segment
-        self.events["drift_alarms"] += totals[_ALARMS] - before[_ALARMS]
-        self.by_segment = {
-            key: own.get(key, 0) + total - before.get(key, 0)
-            for key, total in totals.items()
-            if key != _ALARMS
-        }
-        self._counted = totals
 
+class _Totals(NamedTuple):
+    """What an engine has counted in its whole life."""
 
-_ALARMS = ("drift_alarms", 0, "")
+    lines: Array
+    drift_alarms: int
+    by_segment: dict[SegmentCount, int]
 
-
-def _totals(engine: Engine) -> dict[Key, int]:
-    totals = {_ALARMS: engine.figures.drift_alarms}
-    for segment in engine.figures.segments:
-        totals["views", segment.id, ""] = segment.views
-        totals["switches", segment.id, ""] = segment.switches
-        for goal, conversions in segment.conversions.items():
-            totals["conversions", segment.id, goal] = conversions
-    return totals
+    @classmethod
+    def of(cls, engine: Engine) -> "_Totals":
+        figures, counts = engine.figures, {}
+        for segment in figures.segments:
+            counts[SegmentCount("views", segment.id)] = segment.views
+            counts[SegmentCount("switches", segment.id)] = segment.switches
+            for goal, conversions in segment.conversions.items():
+                counts[SegmentCount("conversions", segment.id, goal)] = conversions
+        return cls(figures.lines, figures.drift_alarms, counts)

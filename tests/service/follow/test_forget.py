@@ -1,0 +1,139 @@
+"""An erasure in a follow folder comes after the lines logged before it, and leaves no id."""
+
+import os
+import threading
+from collections import Counter
+
+import pytest
+import zstandard
+
+from stream_som import Segmenter
+from stream_som.errors import UserError
+from stream_som.service.follow.folder import Folder
+from stream_som.service.follow.forget import forget
+from stream_som.service.follow.scrub import scrub
+from stream_som.traffic.views import Views
+from tests.service.follow.logs import Log
+from tests.service.follow.running import caught_up, follower, rows_in
+from tests.support import QUICK, as_bytes, eventually, json_lines, line
+
+ID = b"erasable-person"
+
+
+def reading(first, last):
+    """Sixty people read on three subjects, and one of them is `ID`."""
+    subjects = ("sport", "food", "travel")
+    return [
+        line(
+            f"/{subjects[(n % 60 + n // 400) % 3]}/{n * n % 997}",
+            at=7 * n + n * n % 5,
+            client=f"203.0.113.{n % 60}",
+            user=f"user{n % 60}" if n % 60 else ID.decode(),
+        )
+        for n in range(first, last)
+    ]
+
+
+def holders(folder, visitor=ID):
+    """The files that hold the id, compressed or not."""
+
+    def content(file):
+        data = file.read_bytes()
+        packed = data[data.find(zstandard.FRAME_HEADER) :] if file.suffix == ".som" else None
+        return zstandard.ZstdDecompressor().decompressobj().decompress(packed) if packed else data
+
+    return sorted(file.name for file in folder.iterdir() if visitor in content(file))
+
+
+def expected(before, after):
+    segmenter = Segmenter(QUICK)
+    rows = [row for row in segmenter.process(before) if row["visitor"] != ID.decode()]
+    segmenter.engine.process(Views.erasures([ID]))
+    return rows + segmenter.process(after)
+
+
+@pytest.fixture
+def log(tmp_path):
+    made = Log(tmp_path)
+    made.write(as_bytes(reading(0, 500)))
+    return made
+
+
+@pytest.mark.parametrize("ending", ["stopped", "killed"])
+def test_lines_logged_before_the_erasure_cannot_bring_the_visitor_back(log, tmp_path, ending):
+    state = tmp_path / "state"
+    running = caught_up(follower(log, state, {"serve.rotate_bytes": 5000}))
+    log.write(as_bytes(reading(500, 900)))
+    caught_up(running)
+    assert len(holders(state)) >= 2
+    if ending == "stopped":
+        running.close()
+    log.rotate()
+    log.write(as_bytes(reading(900, 1200)))
+
+    forget(state, [ID, b"nobody"])
+    assert holders(state) == []
+    log.write(as_bytes(reading(1200, 1500)))
+    caught_up(follower(log, state))
+    assert rows_in(state) == expected(reading(0, 1200), reading(1200, 1500))
+
+
+def test_a_running_service_erases_and_a_kill_does_not_undo_it(log, tmp_path):
+    state = tmp_path / "state"
+    running, held = caught_up(follower(log, state)), Folder(state)
+    assert held.acquire()
+    log.write(as_bytes(reading(500, 900)))
+    asking = threading.Thread(target=forget, args=(state, [ID]))
+    asking.start()
+    eventually(held.requests)
+    caught_up(running)
+    asking.join()
+    held.release()
+    assert holders(state) == []
+    log.write(as_bytes(reading(900, 1200)))
+    caught_up(running)
+    caught_up(follower(log, state))
+    assert rows_in(state) == expected(reading(0, 900), reading(900, 1200))
+
+
+def test_without_the_key_it_is_done_at_once_and_again_at_the_next_start(log, tmp_path, monkeypatch):
+    state = tmp_path / "state"
+    caught_up(follower(log, state)).close()
+    log.write(as_bytes(reading(500, 900)))
+    monkeypatch.setenv("STREAM_SOM_SECRET", "not the service's")
+    forget(state, [ID])
+    assert holders(state) == []
+    running = caught_up(follower(log, state))
+    assert (running.status.lines.sum(), holders(state)) == (400, [])
+    log.write(as_bytes(reading(900, 1000)))
+    caught_up(running).close()
+    assert "snapshot.som" in holders(state)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can write in another user's folder")
+def test_root_leaves_the_files_to_the_service_s_user(log, tmp_path):
+    state = tmp_path / "state"
+    caught_up(follower(log, state)).close()
+    os.chown(state, 4242, 4242)
+    forget(state, [ID])
+    assert Counter(file.stat().st_uid for file in state.iterdir()).keys() == {4242}
+
+
+def test_a_folder_with_no_sound_state_is_refused_and_keeps_no_id(tmp_path):
+    with pytest.raises(UserError, match="holds no snapshot"):
+        forget(tmp_path, [ID])
+    (tmp_path / "snapshot.som").write_bytes(b"junk")
+    with pytest.raises(UserError, match="not a stream-som snapshot"):
+        forget(tmp_path, [ID])
+    assert list(tmp_path.glob("*.ids")) == []
+
+
+@pytest.mark.parametrize("order", ["abab", "baba", "aa", "bb", "aab", "baa"])
+def test_scrubbing_keeps_the_other_rows_and_the_file_s_length(tmp_path, order):
+    rows = {"a": '{"visitor":"é\\"\\\\xe9","views":1}\n', "b": '{"visitor":"é","views":1}\n'}
+    file = tmp_path / "assignments.jsonl"
+    file.write_text("".join(map(rows.get, order)))
+    size = file.stat().st_size
+    scrub(file, ['é"'.encode() + b"\xe9"], lambda: None)
+    assert json_lines(file.read_text()) == json_lines(rows["b"] * order.count("b"))
+    assert file.stat().st_size == size * ("b" in order)
