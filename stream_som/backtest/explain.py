@@ -29,16 +29,19 @@ def explain(segmenter: Segmenter, blocks: Iterable[Block]) -> Iterator[pl.DataFr
             nameless, visitors = front.visitors(judged.requests, every)
             yield judged, visitors.series().scatter(np.flatnonzero(nameless), None)
 
+    lines = 0
     for judged, visitors in prefetched(read()):
+        numbers = lines + np.cumsum(~judged.requests.facts["shares_line"])
+        lines = numbers[-1]
         skip = judged.final_skip(segmenter.engine.process(judged.views).verdicts)
-        yield _frame(front, judged, visitors, skip, checkup.lines + 1)
+        yield _frame(front, judged, visitors, skip, numbers)
         checkup.observe(judged)
     if not checkup.readable:
         raise UserError(checkup.why_nothing_is_readable())
 
 
 def _frame(
-    front: Front, judged: Judged, visitors: pl.Series, skip: Array, first: int
+    front: Front, judged: Judged, visitors: pl.Series, skip: Array, numbers: Array
 ) -> pl.DataFrame:
     requests = judged.requests
     times = np.minimum(requests.facts["time"], _LAST_PRINTABLE_TIME)
@@ -55,7 +58,7 @@ def _frame(
     found = hops.join(distinct.with_columns(found=clients), hops.columns, maintain_order="left")
     return pl.DataFrame(
         {
-            "line": np.arange(first, first + len(skip)),
+            "line": numbers,
             "time": rfc3339(times).scatter(np.flatnonzero(~requests.readable), None),
             "client": found["found"],
             **{name: text(name) for name in ("user", "host", "method", "path")},

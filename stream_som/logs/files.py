@@ -1,6 +1,7 @@
-"""Finds log files and reads them, plain or compressed."""
+"""Finds log files and reads them: plain or compressed, lines or tables."""
 
 import contextlib
+import itertools
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -9,8 +10,9 @@ from typing import IO
 from xopen import xopen
 
 from stream_som.errors import UserError
+from stream_som.logs import tables
 from stream_som.logs.lines import LineCutter
-from stream_som.logs.parser import Block
+from stream_som.logs.parser import Block, Parser
 
 BLOCK_BYTES = 4 << 20
 STDIN = Path("-")
@@ -39,23 +41,53 @@ def _is_log(file: Path, folder: Path) -> bool:
 
 
 def read_blocks(
-    path: Path, size: int = BLOCK_BYTES, on_read: Callable[[int], object] = int
+    path: Path,
+    size: int = BLOCK_BYTES,
+    on_read: Callable[[int], object] = int,
+    parser: Parser | None = None,
 ) -> Iterator[Block]:
-    """The lines of a file. `on_read` is told of each step through its bytes on disk."""
+    """The lines of a file. `on_read` is told of each step through its bytes on disk.
+
+    Given a parser, which knows the names of columns, a table's rows come as JSON lines.
+    """
     cutter = LineCutter()
     try:
-        with _open_raw(path) as raw, xopen(raw, "rb", threads=0) as file:
-            position = 0
-            while data := file.read(size):
-                if not position and b"\n" not in data and b"\r" in data.strip():
-                    raise ValueError("its lines end in CR alone; save it with LF or CRLF")
-                now = raw.tell() if raw.seekable() else position + len(data)
-                on_read(now - position)
-                position = now
-                yield from cutter.feed(data)
+        chunks = _chunks(path, size, on_read)
+        for data in _as_lines(path, chunks, on_read, parser) if parser else chunks:
+            yield from cutter.feed(data)
     except Exception as error:  # the codecs share no base class for their errors
-        raise UserError(f"cannot read {path}: {getattr(error, 'strerror', 0) or error}") from None
+        reason = str(getattr(error, "strerror", 0) or error).partition("\n")[0]
+        raise UserError(f"cannot read {path}: {reason}") from None
     yield from cutter.finish()
+
+
+def _chunks(path: Path, size: int, on_read: Callable[[int], object]) -> Iterator[bytes]:
+    with _open_raw(path) as raw, xopen(raw, "rb", threads=0) as file:
+        position = 0
+        while data := file.read(size):
+            if not position and b"\n" not in data and b"\r" in data.strip() and b"\0" not in data:
+                raise ValueError("its lines end in CR alone; save it with LF or CRLF")
+            now = raw.tell() if raw.seekable() else position + len(data)
+            on_read(now - position)
+            position = now
+            yield data
+
+
+def _as_lines(
+    path: Path, chunks: Iterator[bytes], on_read: Callable[[int], object], parser: Parser
+) -> Iterator[bytes]:
+    head = next(chunks, b"")
+    chunks = itertools.chain([head], chunks)
+    if not head.startswith(tables.PARQUET_MAGIC):
+        header = tables.find_header(head, parser)
+        yield from tables.csv_as_json(chunks, header) if header else chunks
+        return
+    # Parquet is read from its end, so a pipe's or a packed file's must be held whole.
+    in_place = is_plain(path)
+    unread = path.stat().st_size - len(head) if in_place else 0
+    for lines, share in tables.parquet_as_json(path if in_place else b"".join(chunks)):
+        on_read(int(unread * share))
+        yield lines
 
 
 def is_plain(path: Path) -> bool:

@@ -15,7 +15,7 @@ from stream_som.errors import UserError
 from stream_som.logs.failure import explain_failure
 from stream_som.logs.files import BLOCK_BYTES, expand, is_plain, read_blocks
 from stream_som.logs.parser import Block, Parser
-from stream_som.logs.requests import CLIENT, LINE, Skip
+from stream_som.logs.requests import CLIENT, LINE, USER, VISITOR, Skip
 from stream_som.settings import Settings
 
 _PEEK_BYTES = 1 << 16
@@ -24,12 +24,19 @@ _NEVER = np.iinfo(np.int64).max
 
 
 def timed_lines(parser: Parser, block: Block) -> tuple[Texts, Array, Array]:
-    """The lines of a block as they were written, their times or -1, and hashes of their clients."""
-    batches = list(parser.parse(block))
-    spans = np.concatenate([batch.spans[:, LINE] for batch in batches]).astype(np.int64)
-    times = np.concatenate([np.where(batch.readable, batch.facts["time"], -1) for batch in batches])
-    clients = np.concatenate([batch.column(CLIENT).hashes() for batch in batches])
-    return Texts(byte_array(block.data), spans[:, 0].copy(), spans[:, 1].copy()), times, clients
+    """The lines of a block as they were written, their times or -1, and hashes of their senders.
+
+    A line that holds several requests goes by the first. Its sender is the client, or else an id.
+    """
+    parts = []
+    for batch in parser.parse(block):
+        rows = np.flatnonzero(~batch.facts["shares_line"])
+        filled = batch.lengths(CLIENT, rows) > 0, batch.lengths(VISITOR, rows) > 0
+        senders = batch.column(np.select(filled, [CLIENT, VISITOR], USER), rows).hashes()
+        times = np.where(batch.readable, batch.facts["time"], -1)[rows]
+        parts.append((batch.spans[rows, LINE].astype(np.int64), times, senders))
+    spans, times, senders = map(np.concatenate, zip(*parts, strict=True))
+    return Texts(byte_array(block.data), spans[:, 0].copy(), spans[:, 1].copy()), times, senders
 
 
 def steady(times: Array, reached: int) -> Array:
@@ -80,7 +87,7 @@ class LogSet:
     def blocks(self, on_read: Callable[[int], object] = int) -> Iterator[Block]:
         """Read on a thread, unless it has little to do and would only take a stage's core."""
         if len(self.files) == 1:
-            blocks = read_blocks(self.files[0], BLOCK_BYTES, on_read)
+            blocks = read_blocks(self.files[0], BLOCK_BYTES, on_read, self._parser)
             crowded = (os.cpu_count() or 1) <= 2
             return blocks if crowded and is_plain(self.files[0]) else prefetched(blocks)
         # When times tie, access.log.2 is older than access.log.1, and that than access.log.
@@ -92,9 +99,9 @@ class LogSet:
 
     def _open(self, file: Path, on_read: Callable[[int], object]) -> _Cursor | None:
         """Find when a file starts. It is then closed until its turn, unless it is a pipe."""
-        whole = read_blocks(file, _MERGE_BYTES, on_read)
+        whole = read_blocks(file, _MERGE_BYTES, on_read, self._parser)
         if file.is_file():
-            head = read_blocks(file, _PEEK_BYTES)
+            head = read_blocks(file, _PEEK_BYTES, parser=self._parser)
         else:
             whole, head = itertools.tee(whole)
         failure = ""

@@ -9,20 +9,35 @@ from stream_som._native.arrays import Array
 from stream_som._native.column import Texts
 
 MAX_LINE_BYTES = 64 << 10
+"""For the text of one request."""
+MAX_BATCH_BYTES = 4 << 20
+"""For a line that holds many requests. Kafka and Azure send about 1 MiB at most by default."""
 MAX_PATH_BYTES = 4096
 MAX_ID_BYTES = 256
 LAST_TIME = (1 << 32) - 1
 
 FIELDS = (
-    "line", "client", "forwarded", "user", "visitor", "cookies", "host", "method", "path",
-    "query", "referrer", "site", "agent", "request", "status", "time", "date", "message",
-    "title", "category", "event", "purpose", "destination", "content_type", "gpc", "dnt",
+    "line", "time", "client", "forwarded", "user", "visitor", "host", "method", "path", "query",
+    "referrer", "site", "agent", "title", "category", "event",
 )  # fmt: skip
 (
-    LINE, CLIENT, FORWARDED, USER, VISITOR, COOKIES, HOST, METHOD, PATH,
-    QUERY, REFERRER, SITE, AGENT, REQUEST, STATUS, TIME, DATE, MESSAGE,
-    TITLE, CATEGORY, EVENT_NAME, PURPOSE, DESTINATION, CONTENT_TYPE, GPC, DNT,
-) = range(len(FIELDS))  # fmt: skip
+    LINE,  # the whole input line, which all the requests in one envelope share
+    TIME,  # as it is written
+    CLIENT,
+    FORWARDED,
+    USER,  # a login
+    VISITOR,  # an id that needs no login, such as a cookie
+    HOST,
+    METHOD,
+    PATH,
+    QUERY,
+    REFERRER,
+    SITE,  # the referrer's host
+    AGENT,
+    TITLE,
+    CATEGORY,
+    EVENT_NAME,
+) = range(len(FIELDS))
 
 ABSENT = -1
 """Both ends of a field that the format lacks. A field logged as `-` is present, but empty."""
@@ -78,12 +93,20 @@ def count_skips(skip: Array) -> Array:
     return np.bincount(skip, minlength=len(Skip))
 
 
+NO_STATUS = 0
+"""The format has no status."""
+BLANK_STATUS = -1
+"""The format has a status, but the server sent none."""
+
 FACTS = np.dtype(
     [
         ("time", "i8"),  # in seconds since 1970
-        ("status", "i2"),  # 0 if the format has none
+        ("failure_column", "i4"),  # how far the best format got into an unreadable line, from 1
+        ("status", "i2"),  # or NO_STATUS, or BLANK_STATUS
         ("skip", "u1"),
-        ("zoned", "?"),
+        ("shares_line", "?"),  # it came in the same input line as the row before
+        ("timed", "?"),  # false only inside the parser, until `logs.time_format` is applied
+        ("zoned", "?"),  # the time was written with its zone
         ("oversized", "?"),  # the path or an id is past its cap
         ("fetch", "u1"),  # a `Fetch`
         ("content", "u1"),  # a `Content`
@@ -95,16 +118,18 @@ FACTS = np.dtype(
 
 
 class Requests(NamedTuple):
+    """A row for each line, or for each request where an envelope holds several."""
+
     text: Array  # the lines, with their escapes undone in place
-    spans: Array  # (lines, fields, 2): where each field starts and ends in `text`
-    facts: Array
+    spans: Array  # (rows, fields, 2): where each field starts and ends in `text`
+    facts: Array  # of `FACTS`
 
     @property
     def readable(self) -> Array:
         skip = self.facts["skip"]
         return np.asarray((skip == Skip.NONE) | (skip == Skip.BAD_REQUEST) | (skip == Skip.EVENT))
 
-    def column(self, field: int, rows: Array | slice = slice(None)) -> Texts:
+    def column(self, field: int | Array, rows: Array | slice = slice(None)) -> Texts:
         starts, ends = (self.spans[rows, field, side].astype(np.int64) for side in (0, 1))
         return Texts(self.text, starts, ends)
 

@@ -4,7 +4,7 @@ from stream_som._native.arrays import Array
 from stream_som._native.jit import helper, inlined
 from stream_som._native.scan import (
     BACKSLASH,
-    PERCENT,
+    NEWLINE,
     QUOTE,
     SLASH,
     SPACE,
@@ -14,7 +14,7 @@ from stream_som._native.scan import (
     peek,
 )
 
-_X, _U, _T, _N, _R, _B, _F, _V, _PLUS = b"xutnrbfv+"
+_X, _U, _T, _N, _R, _B, _F, _V = b"xutnrbfv"
 
 
 @inlined
@@ -33,6 +33,7 @@ def closing_quote(text: Array, start: int, end: int) -> int:
 
 @helper
 def _hex(text: Array, at: int, end: int, digits: int) -> int:
+    """The value of some hexadecimal digits, or -1."""
     value = 0
     for k in range(digits):
         byte = peek(text, at + k, end)
@@ -51,6 +52,7 @@ def _put(text: Array, out: int, byte: int) -> int:
 
 @helper
 def _put_character(text: Array, out: int, code: int) -> int:
+    """Write a code point as UTF-8."""
     if code < 0x80:
         return _put(text, out, code)
     more = 1 + (code >= 0x800) + (code >= 0x10000)
@@ -61,8 +63,11 @@ def _put_character(text: Array, out: int, code: int) -> int:
 
 
 @helper
-def unescape(text: Array, start: int, end: int) -> int:
-    r"""Undo `\"`, `\\`, `\n`, `\xNN` and `\uNNNN`. Returns the new end."""
+def unescape(text: Array, start: int, end: int, keep_lines: bool) -> int:
+    r"""Undo `\"`, `\\`, `\n`, `\xNN` and `\uNNNN`. Returns the new end.
+
+    A newline becomes a space, unless `keep_lines` is set.
+    """
     out = at = find(text, BACKSLASH, start, end)
     while at < end:
         byte = peek(text, at, end)
@@ -74,6 +79,9 @@ def unescape(text: Array, start: int, end: int) -> int:
         code = _hex(text, at + 2, end, 2 if kind == _X else 4) if kind in (_X, _U) else -1
         if kind in (QUOTE, BACKSLASH, SLASH):
             out, at = _put(text, out, kind), at + 2
+        elif kind == _N and keep_lines:
+            text[out] = NEWLINE
+            out, at = out + 1, at + 2
         elif kind in (_T, _N, _R, _B, _F, _V):
             out, at = _put(text, out, TAB if kind == _T else SPACE), at + 2
         elif kind == _X and code >= 0:
@@ -94,16 +102,7 @@ def unescape_hex(text: Array, start: int, end: int, mark: int) -> int:
     """Undo `%NN`, or HAProxy's `#NN`. Returns the new end."""
     out = at = find(text, mark, start, end)
     while at < end:
-        code = _hex(text, at + 1, end, 2) if text[at] == mark else -1
-        out, at = _put(text, out, text[at] if code < 0 else code), at + (1 if code < 0 else 3)
+        byte = peek(text, at, end)
+        code = _hex(text, at + 1, end, 2) if byte == mark else -1
+        out, at = _put(text, out, byte if code < 0 else code), at + (1 if code < 0 else 3)
     return out
-
-
-@helper
-def unescape_w3c(text: Array, start: int, end: int) -> int:
-    """Restore spaces: IIS writes `+`, and CloudFront `%20` or `%2520`. Returns the new end."""
-    if find(text, PERCENT, start, end) < end:
-        return unescape_hex(text, start, unescape_hex(text, start, end, PERCENT), PERCENT)
-    for at in range(start, end):
-        text[at] = SPACE if text[at] == _PLUS else text[at]
-    return end

@@ -1,0 +1,1 @@
+"""Every format that is read without settings, as data."""
