@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from stream_som._native.threads import delegated, prefetched
+from stream_som.backtest.period import Period, since_snapshot
 from stream_som.backtest.scores import Scores, verdicts
 from stream_som.backtest.top_paths import TopPaths
 from stream_som.engine import checkpoint
-from stream_som.engine.engine import Outcome
+from stream_som.engine.engine import Engine, Outcome
 from stream_som.errors import UserError
 from stream_som.logs.parser import Block
 from stream_som.logs.requests import Skip
@@ -22,15 +23,20 @@ from stream_som.storage import snapshot
 from stream_som.storage.atomic import replacing
 from stream_som.traffic.checkup import Checkup
 from stream_som.traffic.front import Judged
+from stream_som.traffic.views import VIEW
 
 ASSIGNMENTS, SUMMARY, SEGMENTS = "assignments.jsonl", "summary.json", "segments.csv"
 SNAPSHOT, REPORT = "snapshot.som", "report.html"
 
 
 class Replay:
+    """One run over some logs. `scored` adds the scores and the report."""
+
     def __init__(self, segmenter: Segmenter, *, scored: bool) -> None:
         self._segmenter, self._engine = segmenter, segmenter.engine
-        self._lines_before = self._engine.lines.copy()
+        self._lines_before = self._engine.figures.lines
+        self._before = catalogue.summary(self._engine) if self._engine.figures.ordered else None
+        self._period = Period()
         self._known_before = self._engine.ledger.known_views
         self._checkup, self._paths = Checkup(segmenter.front), TopPaths(segmenter.front.proxies)
         self._scores = Scores(self._engine.settings.sections.max) if scored else None
@@ -70,6 +76,8 @@ class Replay:
 
     def _observe(self, judged: Judged, outcome: Outcome) -> None:
         self._checkup.observe(judged)
+        events = judged.views.events
+        self._period.observe(events["time"][(events["kind"] == VIEW) & (outcome.verdicts == 0)])
         self._paths.observe(judged, judged.final_skip(outcome.verdicts))
         if self._scores:
             self._scores.observe(outcome.trace)
@@ -83,12 +91,15 @@ class Replay:
 
     def _summary(self, notes: list[str]) -> dict[str, Any]:
         engine = self._engine
-        lines = engine.lines - self._lines_before
+        lines = engine.figures.lines - self._lines_before
         summary = catalogue.summary(engine) | catalogue.line_counts(lines)
-        summary["lifetime"] = catalogue.line_counts(engine.lines)
+        summary["lifetime"] = catalogue.line_counts(engine.figures.lines)
+        summary["period"] = self._period.result()
+        if self._before:
+            summary = since_snapshot(summary, self._before)
         summary["top_paths"] = self._paths.result()
         summary["warnings"][:0] = [*notes, *self._checkup.warnings()]
-        summary["warnings"] += catalogue.thin_warnings(self._segmenter.engine)
+        mark_if_thin(summary, self._segmenter.engine)
         if self._scores:
             labels = self._scores.result()
             known = engine.ledger.known_views - self._known_before
@@ -104,10 +115,17 @@ class Replay:
         files[SUMMARY].write(f"{json.dumps(summary, indent=2, ensure_ascii=False)}\n".encode())
         files[SEGMENTS].write(segments_csv(summary["segments"]))
         if self._scores:
-            from stream_som.output.report.page import MapView, render  # Matplotlib is slow to load
+            from stream_som.output.report.page import MapView, render  # only now, to start sooner
 
             page = render(summary, MapView.of(self._engine), self._scores.timeline)
             files[REPORT].write(page.encode())
+
+
+def mark_if_thin(summary: dict[str, Any], engine: Engine) -> None:
+    """If an engine was still warming up when its input ended, say how far it had come."""
+    if not engine.figures.ordered:
+        summary["warm_up"] = {"views": engine.figures.learned, "needed": engine.settings.map.warmup}
+        summary["warnings"] += catalogue.thin_warnings(engine)
 
 
 def _errors(scores: Scores) -> list[dict[str, Any]]:

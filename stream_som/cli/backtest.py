@@ -124,16 +124,17 @@ def parse(paths: Sequence[Path], config: Path | None, pairs: Sequence[str]) -> N
 
 @click.command()
 @click.argument("snapshot_path", metavar="SNAPSHOT", type=PATH)
-@click.option("--out", type=PATH, metavar="FILE.html", help="Also write the map as a page.")
+@click.option("--out", type=PATH, metavar="FILE.html", help="Also write the report as a page.")
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def report(snapshot_path: Path, out: Path | None, as_json: bool) -> None:
     """Print a snapshot's segments, and draw its map."""
+    from stream_som.backtest.replay import mark_if_thin
     from stream_som.output import catalogue
     from stream_som.output.report.table import map_text, summary_text
 
-    engine, thin = _opened(snapshot_path)
+    saved, engine = _opened(snapshot_path)
     summary = catalogue.summary(engine)
-    summary["warnings"] += thin
+    mark_if_thin(summary, saved)
     if out:
         from stream_som.output.report.page import MapView, render
 
@@ -161,13 +162,14 @@ def report(snapshot_path: Path, out: Path | None, as_json: bool) -> None:
 def members(snapshot_path: Path, segments: Sequence[int], out: Path | None) -> None:
     """List a snapshot's current visitors with their segments, as CSV."""
     from stream_som.output import members as member_list
+    from stream_som.output.catalogue import thin_warnings
 
     write = member_list.WRITERS.get(out.suffix.lower()) if out else None
     if out and not write and out != Path("-"):
         raise UserError(f"--out must end in one of {', '.join(member_list.WRITERS)}, unlike {out}")
-    engine, thin = _opened(snapshot_path)
-    frames = member_list.members(engine, segments, provisional=bool(thin))
-    options.warn(thin)
+    saved, engine = _opened(snapshot_path)
+    frames = member_list.members(engine, segments, provisional=not saved.figures.ordered)
+    options.warn(thin_warnings(saved))
     if out and write:
         with replacing(options.writable_file(out)) as (file,):
             write(frames, file)
@@ -175,15 +177,14 @@ def members(snapshot_path: Path, segments: Sequence[int], out: Path | None) -> N
         member_list.write_csv(frames, sys.stdout.buffer)
 
 
-def _opened(snapshot_path: Path) -> tuple["Engine", list[str]]:
-    """A snapshot's engine with its warm-up ended, and a warning if that had to be done early."""
+def _opened(snapshot_path: Path) -> tuple["Engine", "Engine"]:
+    """A snapshot's engine as it was saved, and with its warm-up ended."""
     from stream_som.engine import checkpoint
-    from stream_som.output.catalogue import thin_warnings
     from stream_som.segmenter import finished_copy
     from stream_som.storage import snapshot
 
     saved = checkpoint.restore(snapshot.load(snapshot_path))
-    return finished_copy(saved)[0], thin_warnings(saved)
+    return saved, finished_copy(saved)[0]
 
 
 @click.command(context_settings={"show_default": True})

@@ -50,6 +50,13 @@ class Lattice:
         row, col = np.divmod(np.arange(self.cells), self.cols)
         return col + self.hexagonal * (row % 2) / 2, row * self.row_height
 
+    def outlines(self) -> Array:
+        """The corners of each cell, as (cells, corners, 2)."""
+        sides = 6 if self.hexagonal else 4
+        angles = (np.arange(sides) + 0.5) * 2 * np.pi / sides
+        corners = np.stack([np.cos(angles), np.sin(angles)], axis=1) * 0.5 / np.cos(np.pi / sides)
+        return np.asarray(np.stack(self.positions(), axis=1)[:, None] + corners)
+
     def offsets(self, by: str) -> Array:
         """Every move from a cell of an even row, and of an odd row, nearest first."""
         spans = [np.arange(0 if self.wrap else 1 - size, size) for size in (self.rows, self.cols)]

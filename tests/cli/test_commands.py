@@ -61,7 +61,7 @@ def test_replay_writes_what_the_library_gives(log, lines, tmp_path):
     assert (len(reasons), reasons.count(None)) == (len(lines), summary["page_views"])
     shown = run("report", out / "snapshot.som", "--out", tmp_path / "map.html").stdout
     assert all(segment["name"] in shown for segment in summary["segments"])
-    assert "<img" in (tmp_path / "map.html").read_text()
+    assert "<svg" in (tmp_path / "map.html").read_text()
 
 
 def test_settings_that_did_nothing_are_reported(log):

@@ -1,60 +1,68 @@
-"""The HTML page: one file that needs no network and no script."""
+"""The report: one HTML file that needs no network. Only exploring its map needs its script."""
 
-import threading
+import base64
+import hashlib
 from collections.abc import Sequence
+from importlib import resources
 from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
+from markupsafe import Markup
 
 from stream_som._native.arrays import Array
 from stream_som.engine.engine import Engine, Revised
 from stream_som.output.assignments import rfc3339
-from stream_som.output.report.pictures import Sheet, colour, error_chart
-from stream_som.output.report.table import totals
+from stream_som.output.report import pictures, words
+from stream_som.output.report.findings import Findings
+from stream_som.output.report.table import segments_csv
 from stream_som.som.lattice import Lattice
 
-_PLANES, _FRAMES = 12, 6
+_FRAMES = 6  # of the map over time
+
+_FILES = resources.files(__package__) / "templates"
+STYLE = Markup((_FILES / "report.css").read_text(encoding="utf-8"))
+SCRIPT = Markup((_FILES / "report.js").read_text(encoding="utf-8"))
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("stream_som.output.report", "."),
+    loader=jinja2.PackageLoader("stream_som.output.report"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals.update(daily_bars=pictures.daily_bars, line=pictures.line, period=words.period)
 _TEMPLATES.filters.update(
     number="{:,.0f}".format,
-    totals=totals,
-    percent="{:.1%}".format,
-    colour=colour,
-    words=lambda s: s.replace("_", " "),
+    counted=words.counted,
+    percent=words.percent,
+    day=words.day,
+    moment=words.moment,
+    duration=words.duration,
+    local=jinja2.pass_context(lambda context, text: words.local(text, context["site"])),
+    name=words.name,
 )
-_DRAWING = threading.Lock()  # Matplotlib's style is global
 
 
 class MapView(NamedTuple):
-    """A copy of what the pictures show, so that the engine can move on while they are drawn."""
+    """A copy of what the map shows, so that the engine can move on while the page is made."""
 
     lattice: Lattice
     segment_of_cell: Array
-    hits: Array
     u_matrix: Array
-    planes: dict[str, Array]
+    visitors: Array  # in each cell
+    pages: list[list[dict[str, Any]]]  # the leading ones of each cell
 
     @classmethod
     def of(cls, engine: Engine) -> "MapView | None":
-        if not engine.ordered:
+        figures = engine.figures
+        if not figures.ordered:
             return None
-        model = engine.model
-        views, weights, names = (
-            model.sections.views,
-            model.map.section_weights(),
-            model.sections.names,
-        )
-        planes = {names[s]: weights[s] for s in np.argsort(-views)[:_PLANES] if views[s] >= 1}
-        hits, u_matrix = engine.ledger.hits.copy(), model.map.grid.u_matrix()
-        return cls(model.map.lattice, engine.segment_of_cell, hits, u_matrix, planes)
+        cells = figures.lattice.cells
+        visitors = sum(np.bincount(b.rows["cell"], minlength=cells) for b in figures.table())
+        pages = getattr(figures, "cell_pages", [[]] * cells)
+        visitors = visitors + np.zeros(cells, int)
+        return cls(figures.lattice, figures.segment_of_cell, figures.u_matrix, visitors, pages)
 
 
 def render(
@@ -64,34 +72,66 @@ def render(
     *,
     refresh_seconds: int = 0,
 ) -> str:
-    with _DRAWING:
-        pictures = _pictures(summary, view, timeline) if summary and view else None
-    template = _TEMPLATES.get_template("page.html.jinja")
-    return template.render(summary=summary, pictures=pictures, refresh_seconds=refresh_seconds)
+    """The whole page."""
+    return _TEMPLATES.get_template("page.html").render(
+        site=summary and summary.get("site"),
+        policy=content_policy(),
+        style=STYLE,
+        script=SCRIPT,
+        body=body(summary, view, timeline) if summary else "",
+        refresh_seconds=refresh_seconds,
+    )
 
 
-def _pictures(
-    summary: dict[str, Any], view: MapView, timeline: Sequence[Revised]
-) -> dict[str, Any]:
-    sheet, segments = Sheet(view.lattice), view.segment_of_cell
-    picks = np.linspace(0, len(timeline) - 1, min(_FRAMES, len(timeline))).round().astype(int)
-    moments = [timeline[pick] for pick in picks]
-    times = rfc3339([revised.time for revised in moments])
-    alarms = [alarm["page_views"] for alarm in summary["drift"]]
+def body(summary: dict[str, Any], view: MapView | None, timeline: Sequence[Revised] = ()) -> Markup:
+    """The page's `<main>`, for a page that holds `STYLE` and `SCRIPT`."""
+    segments, site = summary["segments"], summary.get("site")
+    text = _TEMPLATES.get_template("body.html").render(
+        summary=summary,
+        site=site,
+        found=Findings(summary),
+        colours=pictures.colours(entry["id"] for entry in segments),
+        names={entry["id"]: words.local(entry["name"], site) for entry in segments},
+        csv=_base64(segments_csv(segments, for_excel=True)),
+        view=view,
+        sheet=view and pictures.Sheet(view.lattice),
+        cells=view and _cells(view, site),
+        frames=_frames(timeline),
+    )
+    return Markup(text)
+
+
+def content_policy(*scripts: str) -> str:
+    """A Content-Security-Policy under which only `SCRIPT` and these inline scripts run."""
+    digests = (hashlib.sha256(script.encode()).digest() for script in (SCRIPT, *scripts))
+    allowed = " ".join(f"'sha256-{_base64(digest)}'" for digest in digests)
+    return f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {allowed}"
+
+
+def _cells(view: MapView, site: str | None) -> dict[str, Any]:
+    """What the script needs to describe a cell. Each page is listed once."""
+    numbers: dict[tuple[str, str], int] = {}
+    leading = [
+        [numbers.setdefault((p["page"], p.get("title") or ""), len(numbers)) for p in pages]
+        for pages in view.pages
+    ]
     return {
-        "map": sheet.segments(segments, {s["id"]: s["name"] for s in summary["segments"]}),
-        "hits": sheet.heat(np.sqrt(view.hits), segments, "Blues"),
-        "u_matrix": sheet.heat(view.u_matrix, segments, "Oranges"),
-        "planes": {
-            name: sheet.heat(plane, segments, "Greens") for name, plane in view.planes.items()
-        },
-        "frames": [
-            (
-                revised.page_views,
-                time[:16].replace("T", " "),
-                sheet.segments(revised.segment_of_cell),
-            )
-            for revised, time in zip(moments, times, strict=True)
-        ],
-        "errors": error_chart(timeline, alarms) if len(timeline) > 1 else "",
+        "cols": view.lattice.cols,
+        "segments": view.segment_of_cell.tolist(),
+        "visitors": view.visitors.tolist(),
+        "leading": leading,
+        "pages": [(words.local(page, site), title) for page, title in numbers],
     }
+
+
+def _frames(timeline: Sequence[Revised]) -> list[tuple[str, Array]]:
+    """The time and the cells' segments at a few revisions, evenly spread."""
+    if len(timeline) < 2:
+        return []
+    picks = np.linspace(0, len(timeline) - 1, min(_FRAMES, len(timeline))).round().astype(int)
+    times = rfc3339([timeline[pick].time for pick in picks])
+    return [(time, timeline[pick].segment_of_cell) for time, pick in zip(times, picks, strict=True)]
+
+
+def _base64(data: bytes) -> str:
+    return base64.b64encode(data).decode()

@@ -1,129 +1,142 @@
-"""The report's pictures, as SVG data URLs. In an image, text from a log can never be markup."""
+"""The geometry of the report's pictures. The templates turn it into SVG."""
 
-import base64
-import io
-import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date, timedelta
+from typing import Any, NamedTuple
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
-from matplotlib.ticker import EngFormatter
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from stream_som._native.arrays import Array
-from stream_som.engine.engine import Revised
-from stream_som.output.report.table import printable
 from stream_som.som.lattice import Lattice
-from stream_som.som.plots import draw_cells, outlines
 
-_GENERAL = "#e3e5e8"
+_GENERAL = "#d9dce1"
 _COLOURS = (
     "#8ecae6", "#ffb86b", "#9bd99b", "#f6a5b5", "#c7b3ec", "#f3df7a", "#7fd8cb", "#d9b99b",
     "#a9bdf5", "#f79b84", "#cde38a", "#e9aee0", "#b5cfc4", "#fad4a8", "#bfe6f2", "#cfc88f",
 )  # fmt: skip
-_STYLE: Any = {
-    "svg.fonttype": "none",  # the browser draws the text, in any script
-    "svg.hashsalt": "stream-som",
-    "text.parse_math": False,
-}
+
+_LINES_ACROSS = 34  # the map's longer side, in heights of its labels
+_LETTER_WIDTH = 0.56  # of the height, on average
+_LABELLED_PATCHES = 3  # of one segment
+_MOST_BARS = 120  # beyond this many days, a bar stands for several
 
 
-def colour(segment: int) -> str:
-    return _COLOURS[(segment - 1) % len(_COLOURS)] if segment else _GENERAL
+def colours(live: Iterable[int]) -> dict[int, str]:
+    """A colour for each segment. It follows from the id, unless an older segment has that one."""
+    chosen = {0: _GENERAL}
+    for segment in sorted(set(live) - {0}):
+        own = (segment - 1) % len(_COLOURS)
+        free = (c for c in _COLOURS[own:] + _COLOURS[:own] if c not in chosen.values())
+        chosen[segment] = next(free, _COLOURS[own])
+    return chosen
 
 
-def _url(figure: Figure) -> str:
-    buffer = io.BytesIO()
-    with mpl.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        figure.savefig(buffer, format="svg", transparent=True, metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+class Label(NamedTuple):
+    segment: int
+    text: str
+    x: float
+    y: float
 
 
 class Sheet:
-    """Draws one lattice again and again. Reusing the figure saves most of the time."""
+    """The outlines of a lattice's cells, in units of one cell."""
 
     def __init__(self, lattice: Lattice) -> None:
-        self._lattice = lattice
-        self._figure = Figure(figsize=(6, 6 * np.clip(lattice.rows / lattice.cols, 0.1, 2)))
-        self._ax: Axes = self._figure.add_axes((0, 0, 1, 1))
-        self._cells = draw_cells(self._ax, lattice, linewidths=0.8, edgecolors="face")
-        self._borders = LineCollection([], colors="#30363d", linewidths=2, capstyle="round")
-        self._ax.add_collection(self._borders)
-        x, y = lattice.positions()
+        self.lattice = lattice
+        corners, self._centres = lattice.outlines(), np.stack(lattice.positions(), axis=1)
+        self.centres = self._centres.round(2).tolist()
+        self.outlines = [f"{_path(cell)}Z" for cell in corners]
+        corner, size = corners.min(axis=(0, 1)), np.ptp(corners, axis=(0, 1))
+        self.view_box = " ".join(f"{value:.2f}" for value in (*corner - 0.05, *size + 0.1))
+        self.font_size = round(min(float(size.max()) / _LINES_ACROSS, 0.9), 3)
         first, second = lattice.borders
-        drawn = (first < second) & (np.hypot(x[first] - x[second], y[first] - y[second]) < 1.01)
-        self._pairs = first[drawn], second[drawn]
+        gaps = np.linalg.norm(self._centres[first] - self._centres[second], axis=1)
+        drawn = (first < second) & (gaps < 1.01)  # not the borders that wrap around
+        self._pairs = first, second = first[drawn], second[drawn]
         # Two touching cells share the two corners of one that lie nearest the other's centre.
-        corners, centres = outlines(lattice)[first[drawn]], np.stack([x, y], 1)[second[drawn]]
-        nearest = np.argsort(np.square(corners - centres[:, None]).sum(axis=2), axis=1)[:, :2]
-        self._edges = np.take_along_axis(corners, nearest[:, :, None], axis=1)
+        away = np.square(corners[first] - self._centres[second][:, None]).sum(axis=2)
+        self._edges = np.take_along_axis(corners[first], away.argsort(axis=1)[:, :2, None], axis=1)
 
-    def heat(self, values: Array, segment_of_cell: Array, palette: str) -> str:
-        scaled = np.maximum(values, 0) / max(values.max(), 1e-12)
-        return self._draw(mpl.colormaps[palette](0.03 + 0.85 * scaled), segment_of_cell)
+    def areas(self, group_of_cell: Array) -> dict[int, str]:
+        """One SVG path for each group of cells."""
+        return {
+            int(group): "".join(self.outlines[c] for c in np.flatnonzero(group_of_cell == group))
+            for group in np.unique(group_of_cell)
+        }
 
-    def segments(self, segment_of_cell: Array, names: dict[int, str] | None = None) -> str:
-        labels = [
-            self._label(patch, segment, name)
-            for segment, name in (names or {}).items()
-            for patch in self._patches(segment_of_cell == segment)
-        ]
-        url = self._draw([colour(segment) for segment in segment_of_cell], segment_of_cell)
-        for label in labels:
-            label.remove()
-        return url
+    def shades(self, values: Array, steps: int = 10) -> dict[float, str]:
+        """One SVG path for each opacity, from none at the least value to full at the greatest."""
+        scaled = (values - values.min()) / (np.ptp(values) or 1)
+        return {step / steps: path for step, path in self.areas(np.rint(scaled * steps)).items()}
 
-    def _draw(self, colours: Any, segment_of_cell: Array) -> str:
+    def borders(self, segment_of_cell: Array) -> str:
+        """An SVG path of the lines between segments."""
         first, second = self._pairs
-        self._cells.set_facecolor(colours)
-        self._borders.set_segments(
-            list(self._edges[segment_of_cell[first] != segment_of_cell[second]])
-        )
-        return _url(self._figure)
+        return "".join(map(_path, self._edges[segment_of_cell[first] != segment_of_cell[second]]))
 
-    def _patches(self, inside: Array) -> list[Array]:
-        """The groups of touching cells among some. Each gets a label, up to a few."""
-        first, second = (
-            cells[inside[self._pairs[0]] & inside[self._pairs[1]]] for cells in self._pairs
-        )
-        links = coo_array((np.ones(len(first)), (first, second)), (len(inside), len(inside)))
-        patch_of = connected_components(links, directed=False)[1]
-        patches = [np.flatnonzero(patch_of == patch) for patch in np.unique(patch_of[inside])]
-        return sorted(patches, key=len, reverse=True)[:3]
+    def labels(self, segment_of_cell: Array, names: dict[int, str]) -> Iterator[Label]:
+        """A label on each of a segment's largest patches."""
+        patch_of_cell = self._patches(segment_of_cell)
+        for segment, name in names.items():
+            patches, sizes = np.unique(
+                patch_of_cell[segment_of_cell == segment], return_counts=True
+            )
+            for patch in patches[np.argsort(-sizes, kind="stable")][:_LABELLED_PATCHES]:
+                yield self._label(np.flatnonzero(patch_of_cell == patch), segment, name)
 
-    def _label(self, cells: Array, segment: int, name: str) -> Any:
-        """Write a name on a patch's widest run of cells, and of those the most central."""
-        (x, y), cols = self._lattice.positions(), self._lattice.cols
+    def _patches(self, segment_of_cell: Array) -> Array:
+        """For each cell, the lowest cell that it can reach without leaving its segment."""
+        joined = segment_of_cell[self._pairs[0]] == segment_of_cell[self._pairs[1]]
+        first, second = (cells[joined] for cells in self._pairs)
+        lowest = np.arange(self.lattice.cells)
+        while (lowest[first] != lowest[second]).any():
+            np.minimum.at(lowest, first, lowest[second])
+            np.minimum.at(lowest, second, lowest[first])
+        return lowest
+
+    def _label(self, cells: Array, segment: int, name: str) -> Label:
+        """As much of the name as fits on a patch's widest, and then most central, run of cells."""
+        (x, y), cols = self._centres.T, self.lattice.cols
         runs = np.split(cells, np.flatnonzero((np.diff(cells) > 1) | (cells[1:] % cols == 0)) + 1)
-        run = max(
-            runs, key=lambda run: (min(len(run), cols // 3), -abs(y[run[0]] - y[cells].mean()))
-        )
-        lead = printable(name.partition(" + ")[0])
-        width = max(int(len(run) * 50 / cols), 4)
-        short = lead if len(lead) <= width else lead.rpartition("/")[2] or lead
-        short = short if len(short) <= width else f"{short[: width - 1]}…"
-        label = f"{segment}{' ' if len(short) + 3 <= width else chr(10)}{short}"
-        style: Any = {"ha": "center", "va": "center", "size": 12.5, "parse_math": False}
-        return self._ax.text(x[run].mean(), y[run[0]], label, **style)
+        middle = y[cells].mean()
+        run = max(runs, key=lambda run: (min(len(run), cols // 3), -abs(y[run[0]] - middle)))
+        room = int(len(run) / (self.font_size * _LETTER_WIDTH)) - len(f"{segment} ") - 1
+        lead = name.partition(" + ")[0]
+        short = lead if len(lead) <= room else lead.rstrip("/").rpartition("/")[2]
+        if len(short) > room:
+            short = f"{short[: room - 1]}…" if room > 3 else ""
+        return Label(segment, short, round(x[run].mean(), 2), round(y[run[0]], 2))
 
 
-def error_chart(timeline: Sequence[Revised], alarms: Sequence[int]) -> str:
-    figure = Figure(figsize=(5.5, 2.8))
-    ax = figure.add_axes((0.09, 0.18, 0.88, 0.68))
-    views = [revised.page_views for revised in timeline]
-    ax.plot(views, [r.quantization_error for r in timeline], "#1f6feb", label="quantization")
-    ax.plot(views, [r.topographic_error for r in timeline], "#d9730d", label="topographic")
-    if alarms:
-        ax.vlines(alarms, 0, 1, "#c92a2a", ":", label="drift", transform=ax.get_xaxis_transform())
-    ax.set(xlabel="page views", ylim=(0, None))
-    ax.locator_params(nbins=5)
-    ax.xaxis.set_major_formatter(EngFormatter(sep=""))
-    ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3, frameon=False)
-    return _url(figure)
+class Bar(NamedTuple):
+    day: str
+    visitors: float
+
+
+def daily_bars(points: Sequence[dict[str, Any]], days: Sequence[str]) -> list[Bar]:
+    """A segment's visitors on each day from the first of `days` to the last, with none left out.
+
+    >>> daily_bars([{"day": "2026-03-03", "visitors": 4}], ["2026-03-02", "2026-03-03"])
+    [Bar(day='2026-03-02', visitors=0.0), Bar(day='2026-03-03', visitors=4.0)]
+    """
+    first, last = date.fromisoformat(days[0]), date.fromisoformat(days[-1])
+    length = (last - first).days + 1
+    step = -(-length // _MOST_BARS)
+    visitors = np.zeros(length)
+    for point in points:
+        visitors[(date.fromisoformat(point["day"]) - first).days] = point["visitors"]
+    return [
+        Bar(str(first + timedelta(start)), float(visitors[start : start + step].mean()))
+        for start in range(0, length, step)
+    ]
+
+
+def line(points: Sequence[dict[str, Any]], x: str, y: str) -> str:
+    """An SVG path in a box of 100 by 100, from the first `x` to the last and up to the top `y`."""
+    across, up = (np.array([point[key] for point in points], float) for key in (x, y))
+    across = (across - across[0]) / (np.ptp(across) or 1)
+    return _path(100 * np.stack([across, 1 - up / (up.max() or 1)], axis=1))
+
+
+def _path(points: Array) -> str:
+    return "M" + " ".join(f"{x:g},{y:g}" for x, y in points.round(2).tolist())

@@ -1,16 +1,21 @@
 """The segments for a terminal and for a spreadsheet."""
 
-import csv
-import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from operator import itemgetter
 from typing import Any
 
+import polars as pl
+
 from stream_som._native.arrays import Array
+from stream_som.output.report.words import counted, period
+from stream_som.output.spreadsheet import as_csv
+
+_JOINERS = "\u200c\u200d"  # invisible, but part of Persian and Indic spelling
 
 
 def printable(text: str) -> str:
     """Text from a log must not drive the terminal."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+    return "".join(c if c.isprintable() or c in _JOINERS else ascii(c)[1:-1] for c in text)
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:
@@ -27,12 +32,14 @@ def totals(summary: dict[str, Any]) -> str:
         "visitor": summary["visitors"],
         "section": len(summary["sections"]),
     }
-    return ", ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    return ", ".join(counted(count, noun) for noun, count in counts.items())
 
 
 def summary_text(summary: dict[str, Any]) -> str:
     skipped = sorted(summary["skipped"].items(), key=lambda item: -item[1])
     lines = [totals(summary)]
+    if span := summary.get("period"):
+        lines.append(f"Period: {period(span['first'], span['last'])} (UTC)")
     if skipped:
         lines.append("Skipped: " + ", ".join(f"{count:,} {reason}" for reason, count in skipped))
     if segments := summary["segments"]:
@@ -87,26 +94,24 @@ def map_text(segment_of_cell: Array, cols: int, hexagonal: bool) -> str:
     )
 
 
-def segments_csv(segments: list[dict[str, Any]]) -> bytes:
-    plain = ("id", "name", "share", "visitors", "views", "daily_reach")
-    lists = ("top_sections", "top_referrers", "first_view_sections")
-    parts = ("conversions", "rate", "low", "high")
-    goals = list(segments[0]["goals"]) if segments else []
-    rows: list[list[Any]] = [[*plain, *lists, *(f"{g}_{part}" for g in goals for part in parts)]]
-    for entry in segments:
-        sections = [f"{top['name']} (lift {top['lift']})" for top in entry["top_sections"]]
-        sites = [top["site"] for top in entry["top_referrers"]]
-        rows.append(
-            [entry[key] for key in plain]
-            + [" | ".join(items) for items in (sections, sites, entry["first_view_sections"])]
-            + [entry["goals"][goal][part] for goal in goals for part in parts]
-        )
-    buffer = io.StringIO()
-    csv.writer(buffer, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_inert, row) for row in rows)
-    return buffer.getvalue().encode()
+def segments_csv(segments: list[dict[str, Any]], *, for_excel: bool = False) -> bytes:
+    """A row for each segment. Lists are joined with bars."""
+    columns = {name: [cell(entry) for entry in segments] for name, cell in _COLUMNS.items()}
+    for goal in segments[0]["goals"] if segments else ():
+        for part in ("conversions", "rate", "low", "high", "converted", "of_visitors"):
+            columns[f"{goal}_{part}"] = [entry["goals"][goal][part] for entry in segments]
+    return as_csv(pl.DataFrame(columns, strict=False), for_excel=for_excel)
 
 
-def _inert(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula."""
-    formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if formula else value
+def _joined(key: str, form: str) -> Callable[[dict[str, Any]], str]:
+    return lambda entry: " | ".join(form.format(item) for item in entry.get(key, []))
+
+
+_COLUMNS: dict[str, Callable[[dict[str, Any]], Any]] = {
+    **{key: itemgetter(key) for key in ("id", "name", "share", "visitors", "views", "daily_reach")},
+    "top_sections": _joined("top_sections", "{0[name]} (lift {0[lift]})"),
+    "top_referrers": _joined("top_referrers", "{0[site]}"),
+    "first_view_sections": _joined("first_view_sections", "{0}"),
+    "top_pages": _joined("top_pages", "{0[page]}"),
+    "born": lambda entry: entry.get("born"),
+}
