@@ -18,7 +18,7 @@ from kafka.errors import KafkaError
 
 _POM = Path(__file__).with_name("pom.xml")
 _CACHE = Path(__file__).parent.parent / ".cache"
-_PROTOCOLS = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL"
+_PROTOCOLS = "CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL"
 _CLUSTER_ID = "c3RyZWFtLXNvbS1sb2NhbA"
 
 
@@ -61,6 +61,7 @@ class Broker:
         node: int = 1,
         controller_ports: Sequence[int] = (),
         format_options: Sequence[str] = (),
+        java_options: Sequence[str] = (),
     ) -> None:
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
@@ -92,14 +93,15 @@ class Broker:
         folder.mkdir(parents=True, exist_ok=True)
         self._file, self._log = folder / "server.properties", folder / "server.log"
         self._file.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        self._java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-cp", f"{jars()}/*"]
+        self._java = ["java", "-Xmx1g", "-XX:+UseSerialGC", *java_options, "-cp", f"{jars()}/*"]
         self._format = ["format", "-g", "-t", _CLUSTER_ID, "-c", self._file, *format_options]
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self) -> None:
         with self._log.open("ab") as log:
-            command = [*self._java, "kafka.tools.StorageTool", *self._format]
-            subprocess.run(command, stdout=log, stderr=log, check=True)
+            if not self._process:  # a restart finds the folder formatted
+                command = [*self._java, "kafka.tools.StorageTool", *self._format]
+                subprocess.run(command, stdout=log, stderr=log, check=True)
             command = [*self._java, "kafka.Kafka", self._file]
             self._process = subprocess.Popen(command, stdout=log, stderr=log)
 

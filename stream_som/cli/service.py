@@ -14,25 +14,22 @@ from stream_som.secret import local_key, required_key
 from stream_som.settings import Settings
 from stream_som.settings.kafka import Kafka
 
-_servers = click.option(
+servers = click.option(
     "--bootstrap-servers", "kafka__bootstrap_servers", metavar="H:P", help="Kafka brokers."
 )
-_group = click.option(
+group = click.option(
     "--group", "kafka__group", metavar="G", help="The deployment's name.  [default: stream-som]"
 )
 
 
-def _require(kafka: Kafka, *names: str) -> None:
+def require(kafka: Kafka, *names: str) -> None:
     for name in names:
         if not getattr(kafka, name):
             raise UserError(f"give --{name.replace('_', '-')}, or set kafka.{name}")
-    for name in ("ca_file", "cert_file", "key_file"):
-        if (path := getattr(kafka, name)) and not Path(path).is_file():
-            raise UserError(f"kafka.{name}: {path}: no such file")
 
 
 @click.command()
-@_servers
+@servers
 @click.option("--input-topic", "kafka__input_topic", metavar="T", help="Where the log lines are.")
 @click.option("--output-topic", "kafka__output_topic", metavar="T", help="Where assignments go.")
 @click.option(
@@ -41,13 +38,19 @@ def _require(kafka: Kafka, *names: str) -> None:
     metavar="T",
     help="Where unreadable lines go.",
 )
-@_group
+@group
 @click.option("--follow", type=PATH, metavar="FILE", help="Follow this log, with no broker.")
 @click.option(
     "--state", type=PATH, metavar="DIR", help="Where --follow keeps its state and output."
 )
 @click.option("--from", "warm", type=PATH, metavar="SNAPSHOT", help="Start a new deployment warm.")
 @options.drop_visitors
+@click.option(
+    "--start-at",
+    "kafka__start_at",
+    metavar="TIME",
+    help="Where a new deployment starts in the input topic: earliest, latest or a time.",
+)
 @click.option(
     "--metrics-port", "serve__metrics_port", metavar="PORT", help="0 for none.  [default: 9108]"
 )
@@ -74,7 +77,7 @@ def serve(
     if follow and follow.exists() and not follow.is_file():
         raise UserError(f"{follow} is not a plain file; --follow takes the live log")
     if not follow:
-        _require(settings.kafka, "bootstrap_servers", "input_topic", "output_topic")
+        require(settings.kafka, "bootstrap_servers", "input_topic", "output_topic")
     secret = local_key() if follow else required_key()
     from stream_som.service import journal
     from stream_som.service.http import server
@@ -104,7 +107,7 @@ def serve(
 
 @click.command()
 @log_paths
-@_servers
+@servers
 @click.option("--topic", required=True, metavar="T", help="Made if it is missing.")
 @click.option(
     "--speed", type=click.FloatRange(1e-6, 1e12), metavar="N", help="Send at N times real time."
@@ -120,7 +123,7 @@ def feed(
 ) -> None:
     """Send log files to Kafka, a line to a message."""
     settings = Settings().changed(given_settings(config, pairs, **flags))
-    _require(settings.kafka, "bootstrap_servers")
+    require(settings.kafka, "bootstrap_servers")
     from stream_som.logs.merge import LogSet
     from stream_som.service.kafka.feed import feed as send
 
@@ -132,14 +135,14 @@ def feed(
 
 
 @click.command()
-@_servers
-@_group
+@servers
+@group
 @click.option("--out", type=PATH, required=True, metavar="FILE", help="The snapshot to write.")
 @configurable
 def export(out: Path, config: Path | None, pairs: Sequence[str], **flags: Any) -> None:
     """Write a Kafka deployment's state as a snapshot."""
     kafka = Settings().changed(given_settings(config, pairs, **flags)).kafka
-    _require(kafka, "bootstrap_servers")
+    require(kafka, "bootstrap_servers")
     from stream_som.service.kafka.export import export as read_state
     from stream_som.storage import snapshot
 

@@ -1,20 +1,38 @@
+import os
+from types import SimpleNamespace
+
 import pytest
 
 from devtools.broker import Broker, running
 from tests.service.harness import Deployment, Service
 
+# Kafka's defaults would only make every takeover and restart slower.
+PROMPT = {
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
+    "broker.heartbeat.interval.ms": 250,
+    "broker.session.timeout.ms": 3000,
+}
+
 
 @pytest.fixture(scope="session")
 def new_broker(need, tmp_path_factory):
     need("java", "mvn")
-    return lambda *args, **options: Broker(tmp_path_factory.mktemp("kafka"), *args, **options)
+
+    def make(settings=None, **options):
+        quick_start = ["-XX:TieredStopAtLevel=1"]
+        folder = tmp_path_factory.mktemp("kafka")
+        return Broker(folder, 0, PROMPT | (settings or {}), java_options=quick_start, **options)
+
+    return make
 
 
 @pytest.fixture(scope="session")
 def broker(new_broker):
-    # The default of ten seconds would only make every takeover slower.
-    settings = {"transaction.abort.timed.out.transaction.cleanup.interval.ms": 500}
-    with running(new_broker(0, settings)) as started:
+    """Set TEST_BROKER_PORT to use one that `make kafka` keeps running."""
+    if port := os.environ.get("TEST_BROKER_PORT"):
+        yield SimpleNamespace(address=f"127.0.0.1:{port}")
+        return
+    with running(new_broker()) as started:
         yield started
 
 
@@ -40,5 +58,13 @@ def library(request):
 
 
 @pytest.fixture
-def deployment(broker, launch):
-    return Deployment(broker.address, launch)
+def new_deployment(broker, launch):
+    made = []
+    yield lambda: made.append(Deployment(broker.address, launch)) or made[-1]
+    for deployment in made:
+        deployment.remove()
+
+
+@pytest.fixture
+def deployment(new_deployment):
+    return new_deployment()

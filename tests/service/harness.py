@@ -20,11 +20,11 @@ from stream_som.engine import checkpoint
 from stream_som.output import catalogue
 from stream_som.service.kafka.cluster import Cluster
 from stream_som.service.kafka.export import export
-from stream_som.service.kafka.messages import output
+from stream_som.service.kafka.output_topics import rows
 from stream_som.service.kafka.topics import Topics
 from stream_som.service.kafka.views_messages import unpack_views
 from stream_som.settings.kafka import Kafka
-from tests.support import COMMAND, QUICK, eventually, set_options
+from tests.support import COMMAND, QUICK, eventually, run, set_options
 
 
 def get(port, path, **headers):
@@ -95,7 +95,25 @@ class Deployment:
         self.input, self.output = f"{self.group}-in", f"{self.group}-out"
         self.model, self.sent, self._partitions = dict(QUICK), 0, 0
         self.settings = {"kafka.session_seconds": 3}
-        self._views, self._watcher = {}, None
+        self._views, self._services = {}, []
+
+    def kafka(self, **changes):
+        names = {"group": self.group, "input_topic": self.input, "output_topic": self.output}
+        return Kafka(bootstrap_servers=self.address, session_seconds=3, **(names | changes))
+
+    def successor(self):
+        """Another group on the same input and output."""
+        other = Deployment(self.address, self._launch)
+        other.input, other.output, other._partitions = self.input, self.output, self._partitions
+        other.model, other.sent = dict(self.model), self.sent
+        return other
+
+    def remove(self):
+        for service in self._services:
+            service.kill()
+        with self.admin() as admin:
+            if own := [name for name in admin.list_topics() if name.startswith(self.group)]:
+                admin.delete_topics(own, raise_errors=False)
 
     @contextmanager
     def admin(self):
@@ -105,9 +123,8 @@ class Deployment:
     def create_input(self, partitions=1):
         self._partitions = partitions
         with self.admin() as admin:
-            admin.create_topics(
-                {self.input: {"num_partitions": partitions}, self.output: {"num_partitions": 3}}
-            )
+            table = {"num_partitions": 3, "configs": {"cleanup.policy": "compact"}}
+            admin.create_topics({self.input: {"num_partitions": partitions}, self.output: table})
             admin.wait_for_topics([self.input, self.output])
 
     def send(self, values, partition=None, codec="none", lines=None):
@@ -131,14 +148,8 @@ class Deployment:
 
     def restore_topics(self, records):
         """Fill the internal topics with stored records, as if the snapshot were just saved."""
-        kafka = Kafka(
-            bootstrap_servers=self.address,
-            group=self.group,
-            input_topic=self.input,
-            output_topic=self.output,
-        )
-        with Cluster(kafka) as cluster:
-            Topics.of(kafka).prepare(cluster)
+        with Cluster(self.kafka()) as cluster:
+            Topics.of(self.kafka()).prepare(cluster)
         producer = ck.Producer({"bootstrap.servers": self.address})
         for suffix, pairs in records.items():
             for key, value in pairs:
@@ -148,14 +159,19 @@ class Deployment:
     def serve(self, *arguments, library="kafka-python", settings=None, **variables):
         chosen = self.model | self.settings | {"kafka.library": library} | (settings or {})
         topics = ["--input-topic", self.input, "--output-topic", self.output, "--group", self.group]
-        return self._launch(
-            "--bootstrap-servers",
-            self.address,
-            *topics,
-            *set_options(chosen),
-            *arguments,
-            **variables,
-        )
+        words = ["--bootstrap-servers", self.address, *topics, *set_options(chosen), *arguments]
+        self._services.append(self._launch(*words, **variables))
+        return self._services[-1]
+
+    def serve_all(self, lines, *arguments, **options):
+        """A service that has counted some new lines."""
+        self.send(lines)
+        service = self.serve(*arguments, **options)
+        service.counted(len(lines))
+        return service
+
+    def command(self, *words, **options):
+        return run(*words, "--bootstrap-servers", self.address, "--group", self.group, **options)
 
     def _consumer(self, topic):
         config = {
@@ -174,7 +190,7 @@ class Deployment:
         messages = []
         with closing(consumer):
             while unfinished:
-                for message in consumer.consume(10_000, 0.1):
+                for message in consumer.consume(10_000, 0.02):
                     if not message.error():
                         messages.append(message)
                     elif message.error().code() == ck.KafkaError._PARTITION_EOF:
@@ -185,13 +201,20 @@ class Deployment:
         """Each visitor's messages, in order."""
         return by_visitor((message.key(), message.value()) for message in self.read(self.output))
 
+    def table(self):
+        """What is left of the output topic once it is compacted."""
+        return {visitor: past[-1] for visitor, past in self.published().items() if past[-1]}
+
+    def catalogue(self):
+        return {int(m.key()): json.loads(m.value()) for m in self.read(f"{self.output}-segments")}
+
     def state(self):
-        return checkpoint.restore(export(Kafka(bootstrap_servers=self.address, group=self.group)))
+        return checkpoint.restore(export(self.kafka(library="confluent")))
 
     def settled(self):
         """Wait until the committed state has counted every line, and check that it is no more."""
-        eventually(lambda: self.state().lines.sum() >= self.sent, 180)
-        assert self.state().lines.sum() == self.sent
+        eventually(lambda: self.state().figures.lines.sum() >= self.sent, 180)
+        assert self.state().figures.lines.sum() == self.sent
 
     @contextmanager
     def watching_views(self):
@@ -208,7 +231,7 @@ class Deployment:
         thread.start()
         try:
             yield
-            eventually(lambda: self._replay_views()[0].lines.sum() >= self.sent, 20)
+            eventually(lambda: self._replay_views()[0].figures.lines.sum() >= self.sent, 20)
         finally:
             done.set()
             thread.join()
@@ -218,13 +241,13 @@ class Deployment:
         segmenter, pairs = Segmenter(self.model), []
         for _, value in sorted(self._views.copy().items()):
             outcome = segmenter.engine.process(unpack_views(value, segmenter.fingerprint).views)
-            for out in output("", outcome.published, segmenter.engine.settings.map.cols):
+            for out in rows("", outcome.published, segmenter.engine):
                 pairs += zip(out.keys, out.values, strict=True)
         return segmenter.engine, by_visitor(pairs)
 
     def assert_exactly_once(self):
         engine, expected = self._replay_views()
-        assert engine.lines.sum() == self.sent
+        assert engine.figures.lines.sum() == self.sent
         assert catalogue.summary(self.state()) == catalogue.summary(engine)
         # The output's commit marker may trail that of the offsets by a moment.
         eventually(lambda: self.published() == expected != {}, 30)
@@ -237,5 +260,14 @@ def by_visitor(pairs):
     return history
 
 
-def as_published(rows):
-    return by_visitor((row["visitor"].encode(), json.dumps(row)) for row in rows)
+def segments_of(table):
+    return {visitor: row["segment"] for visitor, row in table.items()}
+
+
+def table_of(engine):
+    sent = (out for batch in engine.figures.table() for out in rows("", [batch], engine))
+    return {k.decode(): json.loads(v) for o in sent for k, v in zip(o.keys, o.values, strict=True)}
+
+
+def as_published(assignments):
+    return by_visitor((row["visitor"].encode(), json.dumps(row)) for row in assignments)

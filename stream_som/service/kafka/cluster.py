@@ -1,152 +1,177 @@
-"""Everything outside the loop's transactions: topics, offsets, and reading stored state."""
+"""Everything outside the loop's transactions: topics, offsets, and reading stored records."""
 
-import contextlib
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Self
 
-from kafka import (
-    KafkaAdminClient,
-    KafkaConsumer,
-    OffsetAndMetadata,
-    OffsetSpec,
-    TopicPartition,
-    errors,
-)
-from kafka.admin import ConfigResource
+import numpy as np
 
 from stream_som.errors import RunError
-from stream_som.service.kafka.client import (
+from stream_som.service.kafka.clients import library
+from stream_som.service.kafka.clients.failures import Interrupted, Result, within
+from stream_som.service.kafka.clients.interface import (
+    EARLIEST,
+    LATEST,
     REQUEST_SECONDS,
-    Interrupted,
+    Batch,
+    Brokers,
+    Mark,
     Partition,
-    Result,
-    close_quietly,
-    denied,
-    within,
+    Reader,
+    Shape,
+    transaction_seconds,
 )
-from stream_som.service.kafka.python_client import connect
 from stream_som.settings.kafka import Kafka
+
+_POLL_SECONDS = 0.05
+
+
+class Unreachable(Interrupted):
+    """No broker answered a new client."""
+
+
+class Cluster:
+    """Each call ends in a bounded time. `Admin` describes those that are passed straight on."""
+
+    def __init__(self, kafka: Kafka) -> None:
+        self.kafka, self.library = kafka, library(kafka)
+        try:
+            self._admin = self.library.admin(kafka)
+        except Interrupted as error:
+            raise Unreachable(
+                f"cannot reach Kafka at {kafka.bootstrap_servers}; check the address, and"
+                f" kafka.security_protocol with its certificate and login ({error})"
+            ) from None
+        self._idle_readers: list[Reader] = []
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._admin.close()
+        while self._idle_readers:
+            self._idle_readers.pop().close()
+
+    def brokers(self) -> Brokers:
+        return _bounded(self._admin.brokers)
+
+    def shapes(self, topics: Sequence[str]) -> dict[str, Shape]:
+        return _bounded(lambda: self._admin.shapes(topics))
+
+    def partitions(self, topic: str) -> list[Partition]:
+        """None if the topic does not exist."""
+        shape = self.shapes([topic]).get(topic)
+        return [(topic, number) for number in range(shape.partitions if shape else 0)]
+
+    def topics(self) -> set[str]:
+        return _bounded(self._admin.topics)
+
+    def create(self, topic: str, shape: Shape, configs: Mapping[str, str]) -> None:
+        """Returns once the topic can be used."""
+        _bounded(lambda: self._admin.create(topic, shape, configs))
+        deadline = time.monotonic() + REQUEST_SECONDS
+        while True:
+            try:
+                self.end_offsets(self.partitions(topic) or [(topic, 0)])
+                return
+            except Interrupted:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(_POLL_SECONDS)
+
+    def configs(self, topic: str) -> dict[str, str]:
+        return _bounded(lambda: self._admin.configs(topic))
+
+    def offsets_at(self, partitions: Iterable[Partition], time_ms: int) -> dict[Partition, int]:
+        wanted = list(partitions)
+        return _bounded(lambda: self._admin.offsets(wanted, time_ms)) if wanted else {}
+
+    def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return self.offsets_at(partitions, EARLIEST)
+
+    def end_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return self.offsets_at(partitions, LATEST)
+
+    def first_offset(self, partition: Partition) -> int:
+        return self.first_offsets([partition])[partition]
+
+    def end_offset(self, partition: Partition) -> int:
+        return self.end_offsets([partition])[partition]
+
+    def delete_before(self, partition: Partition, offset: int) -> None:
+        _bounded(lambda: self._admin.delete_before(partition, offset))
+
+    def groups(self) -> dict[str, bool]:
+        return _bounded(self._admin.groups)
+
+    def committed(self, partitions: Sequence[Partition]) -> dict[Partition, Mark]:
+        if not partitions:
+            return {}
+        return within(self._patience, lambda: self._admin.committed(partitions))
+
+    def committed_topics(self) -> set[str]:
+        return _bounded(self._admin.committed_topics)
+
+    def set_committed(self, offsets: Mapping[Partition, int]) -> None:
+        _bounded(lambda: self._admin.set_committed(offsets))
+
+    def read(self, spans: Mapping[Partition, range]) -> Iterator[tuple[Partition, Batch] | None]:
+        """The committed messages in some spans of offsets, with `None` after each poll."""
+        if not (left := {partition: span for partition, span in spans.items() if span}):
+            return
+        reader = self._idle_readers.pop() if self._idle_readers else self.library.reader(self.kafka)
+        try:
+            yield from self._read(reader, left)
+            reader.start_at({})  # or it would go on fetching
+        except BaseException:
+            reader.close()
+            raise
+        self._idle_readers.append(reader)
+
+    def _read(
+        self, reader: Reader, left: Mapping[Partition, range]
+    ) -> Iterator[tuple[Partition, Batch] | None]:
+        reader.start_at({partition: span.start for partition, span in left.items()})
+        waited = 0.0
+        while left:
+            started = time.monotonic()
+            fetched = reader.poll(_POLL_SECONDS)
+            waited = 0.0 if fetched else waited + time.monotonic() - started
+            if waited > self._patience:
+                raise Interrupted(f"reading the topic {next(iter(left))[0]} has stalled")
+            for partition, batches in fetched:
+                for batch in batches if partition in left else ():
+                    if inside := int(np.searchsorted(batch.offsets, left[partition].stop)):
+                        yield partition, batch.take(slice(inside))
+            left = {p: span for p, span in left.items() if reader.position(p) < span.stop}
+            yield None
+
+    def messages(self, partition: Partition, span: range) -> Iterator[tuple[bytes, bytes]]:
+        """Each key and value in a span of one partition."""
+        for _, batch in filter(None, self.read({partition: span})):
+            yield from zip(batch.keys, batch.values, strict=True)
+
+    def spans(self, partitions: Sequence[Partition]) -> dict[Partition, range]:
+        """The offsets that the partitions hold now."""
+        firsts, ends = self.first_offsets(partitions), self.end_offsets(partitions)
+        return {partition: range(firsts[partition], ends[partition]) for partition in partitions}
+
+    @property
+    def _patience(self) -> float:
+        """Long enough for the broker to abort a dead instance's transaction."""
+        return transaction_seconds(self.kafka) + 3 * REQUEST_SECONDS
 
 
 def _bounded(call: Callable[[], Result]) -> Result:
     return within(REQUEST_SECONDS + 5, call)
 
 
-class Cluster:
-    """These calls are few and large, so kafka-python serves whichever client runs the loop."""
-
-    def __init__(self, settings: Kafka) -> None:
-        self._settings = settings
-        self._admin = connect(KafkaAdminClient, settings, {})
-        self._reader: Any = None
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        close_quietly(
-            self._admin.close, lambda: self._reader and self._reader.close(autocommit=False)
-        )
-
-    @property
-    def _consumer(self) -> Any:
-        fixed = {
-            "group_id": self._settings.group,  # to ask for its offsets, without joining it
-            "enable_auto_commit": False,
-            "isolation_level": "read_committed",
-            "auto_offset_reset": "none",
-            "max_partition_fetch_bytes": 8 << 20,
-            "fetch_max_wait_ms": 50,
-        }
-        self._reader = self._reader or connect(KafkaConsumer, self._settings, fixed)
-        return self._reader
-
-    def partition_counts(self, topics: Sequence[str]) -> dict[str, int]:
-        """For those of the topics that exist."""
-        counts = {}
-        for topic in _bounded(lambda: self._admin.describe_topics(list(topics))):
-            error = errors.for_code(topic["error_code"])
-            if error is errors.TopicAuthorizationFailedError:
-                raise denied(f"the topic {topic['name']}")
-            if error is errors.NoError:
-                counts[topic["name"]] = len(topic["partitions"])
-            elif error is not errors.UnknownTopicOrPartitionError:
-                raise error(topic["name"])
-        return counts
-
-    def create(self, topic: str, partitions: int, configs: Mapping[str, str]) -> None:
-        """With the broker's default replication."""
-        spec = {topic: {"num_partitions": partitions, "configs": dict(configs)}}
-        with contextlib.suppress(errors.TopicAlreadyExistsError):  # another instance was first
-            _bounded(lambda: self._admin.create_topics(spec))
-        _bounded(lambda: self._admin.wait_for_topics([topic]))
-
-    def configs(self, topic: str) -> dict[str, str]:
-        resource = ConfigResource("TOPIC", topic)
-        found = _bounded(lambda: self._admin.describe_configs([resource], config_filter="all"))
-        return {name: config["value"] for name, config in found["topic"][topic].items()}
-
-    def first_offset(self, partition: Partition) -> int:
-        return self._offset(partition, OffsetSpec.EARLIEST)
-
-    def end_offset(self, partition: Partition) -> int:
-        """Past open transactions too."""
-        return self._offset(partition, OffsetSpec.LATEST)
-
-    def _offset(self, partition: Partition, which: Any) -> int:
-        own = TopicPartition(*partition)
-        return int(_bounded(lambda: self._admin.list_partition_offsets({own: which}))[own].offset)
-
-    def committed(self, partition: Partition) -> int | None:
-        """The group's offset, once no open transaction can change it."""
-        consumer, seconds = self._consumer, self._settings.session_seconds + 2 * REQUEST_SECONDS
-        offset: int | None = consumer.committed(
-            TopicPartition(*partition), timeout_ms=seconds * 1000
-        )
-        return offset
-
-    def set_committed(self, offsets: Mapping[Partition, int]) -> None:
-        """Kafka allows this only while the group is empty."""
-        marks = {
-            TopicPartition(*p): OffsetAndMetadata(offset, "", -1) for p, offset in offsets.items()
-        }
-        results = _bounded(lambda: self._admin.alter_group_offsets(self._settings.group, marks))
-        if any(error is not errors.NoError for error in results.values()):
-            raise Interrupted("cannot put the group's offsets back while it has members")
-
-    def delete_before(self, partition: Partition, offset: int) -> None:
-        try:
-            _bounded(lambda: self._admin.delete_records({TopicPartition(*partition): offset}))
-        except errors.TopicAuthorizationFailedError:
-            raise denied(f"delete old records of the topic {partition[0]}") from None
-
-    def read(self, partition: Partition, start: int, end: int) -> Iterator[list[Any]]:
-        """Committed records from `start` up to `end`, a poll at a time. A poll may be empty."""
-        own, consumer = TopicPartition(*partition), self._consumer
-        if start >= end:
-            return
-        consumer.assign([own])
-        consumer.seek(own, start)
-        moved_at = time.monotonic()
-        while (position := consumer.position(own, timeout_ms=1000) or start) < end:
-            if position > start:
-                start, moved_at = position, time.monotonic()
-            if time.monotonic() > moved_at + self._settings.session_seconds + 3 * REQUEST_SECONDS:
-                raise Interrupted(f"reading {own.topic} has stalled")
-            try:
-                records = consumer.poll(100, 64).get(own, [])
-            except errors.OffsetOutOfRangeError:
-                raise MissingRecords(own.topic) from None
-            yield [record for record in records if record.offset < end]
-
-    def read_all(self, partition: Partition) -> Iterator[list[Any]]:
-        return self.read(partition, self.first_offset(partition), self.end_offset(partition))
-
-
-class MissingRecords(RunError):
-    def __init__(self, topic: str) -> None:
-        super().__init__(
-            f"records that the model needs are gone from the topic {topic}, so its state cannot be"
-            " rebuilt; start a new --group, warm --from an exported snapshot"
-        )
+@contextmanager
+def connected(kafka: Kafka) -> Iterator[Cluster]:
+    """The cluster, for a command that reports a failure and does not try again."""
+    try:
+        with Cluster(kafka) as cluster:
+            yield cluster
+    except Interrupted as error:
+        raise RunError(str(error)) from None

@@ -14,8 +14,9 @@ from stream_som.logs.merge import steady, timed_lines
 from stream_som.logs.parser import Block, Parser
 from stream_som.logs.requests import MAX_LINE_BYTES
 from stream_som.service.kafka import topics
-from stream_som.service.kafka.client import REQUEST_SECONDS, Outgoing, library, within
-from stream_som.service.kafka.failures import connected
+from stream_som.service.kafka.clients.failures import within
+from stream_som.service.kafka.clients.interface import REQUEST_SECONDS, Outgoing
+from stream_som.service.kafka.cluster import connected
 from stream_som.settings import Settings
 
 _TICK_SECONDS = 0.05
@@ -27,10 +28,10 @@ def feed(blocks: Iterable[Block], settings: Settings, topic: str, speed: float |
     parser, pace = Parser(settings.logs, settings.identity), _Pace(speed)
     sent, header = 0, ""
     with connected(settings.kafka) as cluster:
-        partitions = cluster.partition_counts([topic]).get(topic)
+        partitions = len(cluster.partitions(topic))
         if not partitions:
-            topics.create(cluster, topic, partitions := 1, {})
-        with closing(library(settings.kafka).producer(settings.kafka)) as producer:
+            topics.create(cluster, topic, topics.Plan(partitions := 1, {}, {}))
+        with closing(cluster.library.producer(settings.kafka)) as producer:
             for block in blocks:
                 if block.header != header:
                     header = block.header

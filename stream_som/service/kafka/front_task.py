@@ -2,7 +2,9 @@
 
 import json
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -11,57 +13,90 @@ from stream_som._native.column import to_text
 from stream_som.logs.parser import Block
 from stream_som.logs.requests import LINE, MAX_LINE_BYTES, Skip
 from stream_som.service.journal import InputWarnings
-from stream_som.service.kafka.client import Batch, Outgoing, Partition
-from stream_som.service.kafka.messages import MAX_MESSAGE_BYTES
+from stream_som.service.kafka.clients.interface import Batch, Outgoing, Partition
+from stream_som.service.kafka.erasures import ErasureList
 from stream_som.service.kafka.topics import Topics
 from stream_som.service.kafka.views_messages import ViewsMessage, pack_views
 from stream_som.service.start import Start
+from stream_som.service.status import Status
 from stream_som.traffic.checkup import Checkup
 from stream_som.traffic.front import Judged
-from stream_som.traffic.views import Views
+from stream_som.traffic.views import Kind, Views
 
 _MAX_LEAD_SECONDS = 3600  # of log time
 _BACKLOG = 1000  # messages
 _SILENCE_SECONDS = 2.0
+_LETTER_BYTES = 400  # what a dead letter costs a transaction, beside its line
+_MAX_LETTERS = 10_000  # for one input message, which cannot be split between transactions
+_ESCAPED_BYTES = 6  # the most that JSON makes of one character
+
+
+class _Input:
+    """Batches as one block of lines. A message holds one line or several."""
+
+    def __init__(self, batches: Mapping[Partition, Batch]) -> None:
+        self._batches = batches
+        parts = [
+            b"\n".join([*[value.removesuffix(b"\n") for value in batch.values], b""])
+            for batch in batches.values()
+        ]
+        self.block = Block(b"".join(parts))
+        self.batch_ends = np.cumsum(list(map(len, parts)))
+
+    def origins(self, places: Array) -> tuple[Array, Array]:
+        """The partition and offset of the message at each place in the block."""
+        ends, partitions, offsets = self._messages
+        numbers = np.searchsorted(ends, places, "right")
+        return partitions[numbers], offsets[numbers]
+
+    @cached_property
+    def _messages(self) -> tuple[Array, Array, Array]:
+        batches = self._batches.values()
+        sizes = [len(value.removesuffix(b"\n")) + 1 for batch in batches for value in batch.values]
+        partitions = np.repeat([p for _, p in self._batches], [len(b.values) for b in batches])
+        return np.cumsum(sizes), partitions, np.concatenate([batch.offsets for batch in batches])
 
 
 class FrontTask:
-    def __init__(self, start: Start, topics: Topics) -> None:
-        self._start, self._topics = start, topics
+    def __init__(self, start: Start, topics: Topics, status: Status) -> None:
+        self._start, self._topics, self._status = start, topics, status
+        self._max_bytes = start.settings.kafka.max_message_bytes
         self._checkup = Checkup(start.front)
         self._warnings = InputWarnings(self._checkup)
         self._reached: dict[Partition, float] = {}  # log time
         self._heard: dict[Partition, float] = {}  # wall time
 
+    @property
+    def weigh(self) -> Callable[[bytes], int]:
+        """What an input message may cost a transaction, in bytes."""
+        if self._topics.dead_letters:
+            return lambda value: len(value) + _LETTER_BYTES * (value.count(b"\n") + 1)
+        return len
+
     def assigned(self, partitions: Sequence[Partition]) -> None:
         self._reached, self._heard = {}, dict.fromkeys(partitions, time.monotonic())
 
-    def process(self, batches: Mapping[Partition, Batch]) -> list[Outgoing]:
-        parts = [_as_lines(batch.values) for batch in batches.values()]
-        block = Block(b"".join(parts))
-        judged = list(self._start.front.read(block))
-        views = Views.concat([part.views for part in judged])
-        places = np.concatenate([part.requests.spans[part.rows, LINE, 0] for part in judged])
-        bounds = np.searchsorted(places, np.cumsum(list(map(len, parts)))[:-1])
+    def process(self, batches: Mapping[Partition, Batch], erasures: ErasureList) -> list[Outgoing]:
+        self._start.front.refresh_categories()
+        lines = _Input(batches)
+        views, places, letters = self._read(lines)
+        bounds = np.searchsorted(places, lines.batch_ends[:-1])
         for partition, times in zip(batches, np.split(views.events["time"], bounds), strict=True):
             self._heard[partition] = time.monotonic()
             if len(times):
                 self._reached[partition] = float(np.median(times[-31:]))
+        erasures.refresh()
+        if any(erasures.reaches(p, batch.offsets[0]) for (_, p), batch in batches.items()):
+            origins, ids = lines.origins(places), (views.visitors, views.cookies, views.pseudonyms)
+            views = _without(views, np.any([erasures.erased_since(i, *origins) for i in ids], 0))
         if len(batches) > 1:  # one visitor's lines may be spread over partitions
             views = views.take(np.argsort(views.events["time"], kind="stable"))
-        for part in judged:
-            self._checkup.observe(part)
-        self._warnings.review()
 
-        sources = {
-            self._topics.input: {p: batch.offsets[-1] + 1 for (_, p), batch in batches.items()}
-        }
-        message = ViewsMessage(views, min(batch.sent_at for batch in batches.values()), sources)
-        packed = list(pack_views(message, self._start.fingerprint, MAX_MESSAGE_BYTES))
+        offsets = {self._topics.input: {p: batch.next_offset for (_, p), batch in batches.items()}}
+        message = ViewsMessage(views, min(batch.sent_at for batch in batches.values()), offsets)
+        packed = list(pack_views(message, self._start.fingerprint, self._max_bytes))
         messages = [Outgoing(self._topics.views[0], packed, partition=0)]
-        if self._topics.dead_letters and (letters := list(_dead_letters(batches, judged))):
-            messages.append(Outgoing(self._topics.dead_letters, letters))
-        return messages
+        return [*messages, Outgoing(self._topics.dead_letters, letters)] if letters else messages
 
     def running_ahead(self, lag: Callable[[Partition], int]) -> set[Partition]:
         """The partitions that should wait for others in a backlog. A silent one holds up none."""
@@ -76,27 +111,46 @@ class FrontTask:
         self._heard |= dict.fromkeys(ahead, time.monotonic())  # silent only because it waits
         return ahead
 
+    def _read(self, lines: _Input) -> tuple[Views, Array, list[bytes]]:
+        """The views, the place of each in the block, and the dead letters."""
+        views, places, letters = [], [], list[bytes]()
+        written: Counter[tuple[int, int]] = Counter()
+        for part in self._start.front.read(lines.block):  # each is large, so none is kept
+            views.append(part.views)
+            places.append(part.requests.spans[part.rows, LINE, 0])
+            self._checkup.observe(part)
+            if self._topics.dead_letters:
+                letters += self._dead_letters(lines, part, written)
+        self._warnings.review()
+        self._status.input_warnings = self._warnings.current
+        return Views.concat(views), np.concatenate(places), letters
 
-def _as_lines(values: Sequence[bytes]) -> bytes:
-    """A message holds one line or several, with or without a last newline."""
-    return b"\n".join([*(value.removesuffix(b"\n") for value in values), b""])
+    def _dead_letters(
+        self, lines: _Input, part: Judged, written: Counter[tuple[int, int]]
+    ) -> Iterator[bytes]:
+        rows = np.flatnonzero(np.isin(part.skip, (Skip.UNREADABLE, Skip.TOO_LONG)))
+        if not len(rows):
+            return
+        spans = part.requests.spans[rows, LINE]
+        partitions, offsets = (column.tolist() for column in lines.origins(spans[:, 0]))
+        longest = min(MAX_LINE_BYTES, self._max_bytes // _ESCAPED_BYTES - _LETTER_BYTES)
+        for row, (start, end), *origin in zip(
+            rows, spans.tolist(), partitions, offsets, strict=True
+        ):
+            partition, offset = origin
+            written[partition, offset] += 1
+            if written[partition, offset] <= _MAX_LETTERS:
+                letter = {
+                    "reason": Skip(part.skip[row]).name.lower(),
+                    "topic": self._topics.input,
+                    "partition": partition,
+                    "offset": offset,
+                    "line": to_text(part.block.data[start : min(end, start + longest)]),
+                }
+                yield json.dumps(letter).encode()
 
 
-def _dead_letters(batches: Mapping[Partition, Batch], judged: Sequence[Judged]) -> Iterator[bytes]:
-    ends: Array | None = None
-    for part in judged:
-        for row in np.flatnonzero(np.isin(part.skip, (Skip.UNREADABLE, Skip.TOO_LONG))):
-            if ends is None:
-                sources = [(*p, offset) for p, batch in batches.items() for offset in batch.offsets]
-                values = (value for batch in batches.values() for value in batch.values)
-                ends = np.cumsum([len(value.removesuffix(b"\n")) + 1 for value in values])
-            start, end = part.requests.spans[row, LINE]
-            topic, partition, offset = sources[int(np.searchsorted(ends, start, "right"))]
-            letter = {
-                "reason": Skip(part.skip[row]).name.lower(),
-                "topic": topic,
-                "partition": partition,
-                "offset": offset,
-                "line": to_text(part.block.data[start : min(end, start + MAX_LINE_BYTES)]),
-            }
-            yield json.dumps(letter).encode()
+def _without(views: Views, erased: Array) -> Views:
+    skipped = views.skipped.copy()
+    skipped[Skip.OPTED_OUT] += np.count_nonzero(views.events["kind"][erased] == Kind.VIEW)
+    return views.take(np.flatnonzero(~erased))._replace(skipped=skipped)

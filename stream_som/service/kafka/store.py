@@ -1,145 +1,144 @@
-"""A deployment's state in Kafka: the last whole snapshot, and the views that came after it."""
+"""A deployment's state in Kafka: the last whole snapshot, and the views that came after it.
 
+A snapshot goes to the state topic in chunks, outside any transaction, under a name of its own.
+It counts only once a manifest names it, so chunks from a failed or deposed writer do no harm.
+"""
+
+import concurrent.futures
 import io
-import json
 import secrets
+import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from stream_som._native.state import State
 from stream_som.engine import checkpoint
-from stream_som.engine.engine import Engine
-from stream_som.errors import RunError
-from stream_som.service.kafka.client import Interrupted, Outgoing
-from stream_som.service.kafka.cluster import Cluster, MissingRecords
-from stream_som.service.kafka.messages import MAX_MESSAGE_BYTES
+from stream_som.engine.engine import Engine, Outcome
+from stream_som.errors import RunError, UserError
+from stream_som.service.kafka import manifest as manifests
+from stream_som.service.kafka.clients.failures import Denied, OffsetGone, in_background, within
+from stream_som.service.kafka.clients.interface import REQUEST_SECONDS, Outgoing
+from stream_som.service.kafka.cluster import Cluster
+from stream_som.service.kafka.manifest import Manifest
 from stream_som.service.kafka.topics import Topics
-from stream_som.service.kafka.views_messages import ViewsMessage, unpack_views
+from stream_som.service.kafka.views_messages import (
+    InputOffsets,
+    ViewsMessage,
+    unpack_views,
+)
 from stream_som.storage import snapshot
 
-Steps = Iterator[None]
-"""Long work, done a step at a time so that the loop can go on polling."""
-
 _MANIFEST = b"manifest"
-_CHUNKS_AT_ONCE = 16
+# Under a quota, the broker makes every producer wait for as long as the last chunk was worth.
+_CHUNK_BYTES = 256 << 10
+_CHUNK_SECONDS = 6 * REQUEST_SECONDS
 
 
 @dataclass
 class Stored:
-    """A engine, and where it stands in the topics."""
+    """An engine, and where it stands in the topics."""
 
     engine: Engine
-    key: str
-    offset: int = 0  # in the views topic
-    sources: dict[str, dict[str, int]] = field(default_factory=dict)  # input offsets, by topic
-    version: str = ""
-    output_topic: str = ""
-    saved_at: float = 0.0
-    size: int = 0
+    key: str  # the fingerprint of the secret
+    version: str  # of the program that saved it
+    views_offset: int = 0
+    input_offsets: InputOffsets = field(default_factory=dict)
 
-    def note_sources(self, message: ViewsMessage) -> None:
+    def process(self, message: ViewsMessage) -> Outcome:
+        self.note_input(message)
+        return self.engine.process(message.views)
+
+    def note_input(self, message: ViewsMessage) -> None:
         for topic, offsets in message.input_offsets.items():
-            self.sources.setdefault(topic, {}).update({str(p): n for p, n in offsets.items()})
+            self.input_offsets.setdefault(topic, {}).update(offsets)
+
+
+class MissingViews(RunError):
+    def __init__(self, topic: str) -> None:
+        super().__init__(
+            f"records that the model needs are gone from the topic {topic}, so its state cannot be"
+            " rebuilt; start a new --group, warm --from an exported snapshot"
+        )
 
 
 class Store:
+    """A reading raises `OffsetGone` if the owner saves meanwhile, and deletes behind it."""
+
     def __init__(self, cluster: Cluster, topics: Topics) -> None:
         self._cluster, self._topics = cluster, topics
 
-    def save(self, stored: Stored, commit: Callable[[Sequence[Outgoing]], None]) -> Steps:
-        """`commit` also commits the views offset, so a deposed owner can write nothing."""
-        topics, name = self._topics, secrets.token_hex(8).encode()
-        older_end = self._cluster.end_offset(topics.state)
-        state = checkpoint.capture(stored.engine, stored.key, sources=stored.sources)
-        pending, size = bytearray(), 0
-        for piece in snapshot.encode(state):
-            pending += piece
-            size += len(piece)
-            if len(pending) >= _CHUNKS_AT_ONCE * MAX_MESSAGE_BYTES:
-                commit([self._chunks(name, pending)])
-                pending.clear()
-                yield
-        stored.saved_at, stored.size, stored.version = time.time(), size, state["version"]
-        manifest = {
-            "snapshot": name.decode(),
-            "bytes": size,
-            "views_offset": stored.offset,
-            "key": stored.key,
-            "output_topic": stored.output_topic,
-            "saved_at": stored.saved_at,
-        }
-        last = Outgoing(topics.state[0], [json.dumps(manifest).encode()], [_MANIFEST])
-        commit([self._chunks(name, pending), last])
-        self._cluster.delete_before(topics.state, older_end)
-        self._cluster.delete_before(topics.views, stored.offset)
-
-    def _chunks(self, name: bytes, data: bytearray) -> Outgoing:
-        starts = range(0, len(data), MAX_MESSAGE_BYTES)
-        values = [bytes(data[at : at + MAX_MESSAGE_BYTES]) for at in starts]
-        return Outgoing(self._topics.state[0], values, [name] * len(values))
-
-    def manifest(self) -> dict[str, Any]:
-        """What describes a whole snapshot, or nothing before the first."""
+    def manifest(self) -> Manifest | None:
+        """The latest, or nothing before the first snapshot."""
         state = self._topics.state
-        first, end = self._cluster.first_offset(state), self._cluster.end_offset(state)
-        # The manifest is last, but for its commit marker, unless a save was cut short.
-        for start in (max(first, end - 2), first):
-            try:
-                for records in self._cluster.read(state, start, end):
-                    for record in records:
-                        if record.key == _MANIFEST:
-                            return dict(json.loads(record.value))
-            except MissingRecords:
-                raise Interrupted("the owner was saving a snapshot") from None
-        return {}
+        span, size = self._cluster.spans([state])[state], 2  # a manifest and its commit marker
+        while span:
+            found = [v for k, v in self._cluster.messages(state, span[-size:]) if k == _MANIFEST]
+            if found:
+                return manifests.decode(found[-1])
+            span, size = span[:-size], min(4 * size, 64)
+        return None
 
-    def check_whole(self) -> None:
-        """Fail unless every view since the snapshot is there."""
+    def whole_manifest(self) -> Manifest | None:
+        """The same, but fail unless every view since its snapshot is there."""
         # In this order, an owner that saves meanwhile cannot make records seem lost.
         first, manifest = self._cluster.first_offset(self._topics.views), self.manifest()
-        if first > manifest.get("views_offset", 0):
-            raise MissingRecords(self._topics.views[0]) if manifest else self.lost()
+        if first > (manifest.views_offset if manifest else 0):
+            raise MissingViews(self._topics.views[0]) if manifest else self.lost()
+        return manifest
 
-    def load(self, fingerprint: str | None) -> Generator[None, None, Stored | None]:
-        """The last whole snapshot, under the settings that it was saved with."""
-        name, file, whole = b"", io.BytesIO(), None
-        for records in self._cluster.read_all(self._topics.state):
-            for record in records:
-                if record.key == _MANIFEST:
-                    whole, name = (json.loads(record.value), file), b""
-                    continue
-                if record.key != name:  # whatever came before was left unfinished
-                    name, file = record.key, io.BytesIO()
-                file.write(record.value or b"")
+    def required_manifest(self) -> Manifest:
+        """For a command that works on an existing deployment."""
+        exists = self._cluster.shapes([self._topics.state[0]])
+        if not (manifest := self.whole_manifest() if exists else None):
+            raise UserError(f"the group {self._topics.group} has no saved state; check --group")
+        return manifest
+
+    def load(self, manifest: Manifest) -> Generator[None, None, Stored]:
+        """The snapshot, under the settings that it was saved with."""
+        state, name, file = self._topics.state, manifest.snapshot.encode(), io.BytesIO()
+        held = self._cluster.spans([state])[state]
+        span = range(max(held.start, manifest.chunks_offset), held.stop)
+        for found in self._cluster.read({state: span}):
+            if found:
+                pairs = zip(found[1].keys, found[1].values, strict=True)
+                file.writelines(value for key, value in pairs if key == name)
             yield
-        if not whole:
-            return None
-        manifest, file = whole
+        if file.tell() < manifest.bytes:
+            raise self.lost() if self.manifest() == manifest else OffsetGone("a newer snapshot")
         file.seek(0)
-        state: State = snapshot.decode(file, f"in the topic {self._topics.state[0]}")
-        return Stored(
-            checkpoint.restore(state, fingerprint),
-            state["key"],
-            manifest["views_offset"],
-            state["sources"],
-            state["version"],
-            manifest["output_topic"],
-            manifest["saved_at"],
-            manifest["bytes"],
-        )
+        tree = snapshot.decode(file, f"in the topic {state[0]}")
+        file.close()
+        with snapshot.unsound_refused():
+            offsets = read_input_offsets(tree["sources"])
+            engine = checkpoint.restore(tree)
+            return Stored(engine, tree["key"], tree["version"], manifest.views_offset, offsets)
 
-    def catch_up(self, stored: Stored, offset: int) -> Steps:
-        """Replay the views up to `offset`. Their output was published with that offset."""
-        for records in self._cluster.read(self._topics.views, stored.offset, offset):
-            for record in records:
-                message = unpack_views(record.value, stored.key)
-                stored.engine.process(message.views)
-                stored.note_sources(message)
-                yield
-            yield
-        stored.offset = max(stored.offset, offset)
+    def views(self, span: range, key: str) -> Iterator[tuple[int, ViewsMessage] | None]:
+        """Each views message in a span, with the offset after it. `None` is a pause."""
+        for found in self._cluster.read({self._topics.views: span}):
+            if found:
+                for offset, value in zip(found[1].offsets.tolist(), found[1].values, strict=True):
+                    yield offset + 1, unpack_views(value, key)
+            yield None
+
+    def record(self, manifest: Manifest) -> Outgoing:
+        """The message that makes a snapshot the current one, once it is committed."""
+        return Outgoing(self._topics.state[0], [manifests.encode(manifest)], [_MANIFEST])
+
+    def trim(self, manifest: Manifest) -> None:
+        """Delete what a committed snapshot has made needless."""
+        for partition, offset in (
+            (self._topics.state, manifest.chunks_offset),
+            (self._topics.views, manifest.views_offset),
+        ):
+            try:
+                self._cluster.delete_before(partition, offset)
+            except Denied:
+                raise Denied(f"delete old records of the topic {partition[0]}") from None
 
     def lost(self) -> RunError:
         return RunError(
@@ -148,7 +147,62 @@ class Store:
         )
 
 
-def finish(steps: Generator[None, None, Any] | Steps) -> Any:
+class Upload:
+    """A snapshot that is taken at once, and sent while the engine moves on."""
+
+    def __init__(self, cluster: Cluster, topics: Topics, stored: Stored, mended: bool) -> None:
+        tree = checkpoint.capture(stored.engine, stored.key, sources=stored.input_offsets)
+        size = min(_CHUNK_BYTES, cluster.kafka.max_message_bytes // 2)
+        self._chunks = deque(_cut(snapshot.encode(tree), size))
+        self._cancelled = threading.Event()
+        self.manifest = Manifest(
+            snapshot=secrets.token_hex(8),
+            bytes=sum(map(len, self._chunks)),
+            chunks_offset=cluster.end_offset(topics.state),
+            views_offset=stored.views_offset,
+            saved_at=time.time(),
+            key=stored.key,
+            input_topic=topics.input,
+            output_topic=topics.output,
+            output_mended=mended,
+        )
+        self.lines = int(stored.engine.figures.lines.sum())
+        self._sent = in_background(lambda: self._send(cluster, topics.state[0]))
+
+    def is_done(self, wait_seconds: float = 0.0) -> bool:
+        return bool(concurrent.futures.wait([self._sent], wait_seconds).done)
+
+    def check(self) -> None:
+        """Raise whatever stopped it."""
+        self._sent.result()
+
+    def cancel(self) -> None:
+        self._cancelled.set()
+
+    def _send(self, cluster: Cluster, topic: str) -> None:
+        name = self.manifest.snapshot.encode()
+        with closing(cluster.library.producer(cluster.kafka)) as producer:
+            while self._chunks and not self._cancelled.is_set():
+                chunk = Outgoing(topic, [self._chunks.popleft()], [name])
+                within(_CHUNK_SECONDS, partial(producer.send, [chunk]))
+
+
+def _cut(pieces: Iterable[bytes], size: int) -> Iterator[bytes]:
+    pending = bytearray()
+    for piece in pieces:
+        pending += piece
+        while len(pending) > size:
+            yield bytes(pending[:size])
+            del pending[:size]
+    yield bytes(pending)
+
+
+def read_input_offsets(stored: dict[str, dict[str, int]]) -> InputOffsets:
+    """JSON has made the partitions' numbers into text."""
+    return {topic: {int(p): int(n) for p, n in stored[topic].items()} for topic in stored}
+
+
+def finish(steps: Generator[None, None, Any]) -> Any:
     """Do all the steps now, and return their result."""
     while True:
         try:

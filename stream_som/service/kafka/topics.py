@@ -1,52 +1,80 @@
 """A deployment's topics: their names, their settings, and the checks on them."""
 
+import logging
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from kafka import errors
-
 from stream_som.errors import RunError, UserError
-from stream_som.service.kafka.client import Interrupted, Partition, denied
+from stream_som.service.journal import note
+from stream_som.service.kafka.clients.failures import Denied, Interrupted, Refused
+from stream_som.service.kafka.clients.interface import BROKER_DEFAULT, Partition, Shape
 from stream_som.service.kafka.cluster import Cluster
 from stream_som.settings.kafka import Kafka
 
+_SAFE_REPLICAS = 3
+_HOUR_MS = 3_600_000
+
 # A quiet week must not erase the model. The service deletes records itself, behind snapshots.
 _KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-_INTERNAL = _KEPT | {"segment.bytes": str(64 << 20)}
-_TABLE = {"cleanup.policy": "compact"}
-_BROKER_DEFAULT = -1
+_COMPACTED = {"cleanup.policy": "compact"}
+# A broker frees its disk a file at a time, so these bound how long an erased id stays there.
+_SHORT_FILES = {"segment.bytes": str(64 << 20), "segment.ms": str(4 * _HOUR_MS)}
+_COMPACTED_DAILY = {"max.compaction.lag.ms": str(24 * _HOUR_MS)}
+
+
+class Plan(NamedTuple):
+    """How the service makes a topic."""
+
+    partitions: int
+    needed: Mapping[str, str]  # without these settings it would lose data
+    advised: Mapping[str, str]
+
+
+class MissingInput(Interrupted):
+    """The input topic is not there yet, so there is nothing to do."""
 
 
 class Topics(NamedTuple):
+    group: str
     input: str
     output: str
-    segments: str
-    dead_letters: str
-    views: Partition
-    state: Partition
+    dead_letters: str = ""
 
     @classmethod
     def of(cls, kafka: Kafka) -> "Topics":
-        views, state = (f"{kafka.group}-views", 0), (f"{kafka.group}-state", 0)
-        segments = f"{kafka.output_topic}-segments"
-        return cls(
-            kafka.input_topic, kafka.output_topic, segments, kafka.dead_letter_topic, views, state
-        )
+        return cls(kafka.group, kafka.input_topic, kafka.output_topic, kafka.dead_letter_topic)
 
     @property
-    def own(self) -> dict[str, tuple[int, dict[str, str]]]:
-        """The topics that the service creates, with their partitions and settings."""
-        return {
-            self.views[0]: (1, _INTERNAL),
-            self.state[0]: (1, _INTERNAL),
-            self.output: (_BROKER_DEFAULT, _TABLE),
-            self.segments: (1, _TABLE),
-            **({self.dead_letters: (1, {})} if self.dead_letters else {}),
-        }
+    def views(self) -> Partition:
+        return f"{self.group}-views", 0
+
+    @property
+    def state(self) -> Partition:
+        return f"{self.group}-state", 0
+
+    @property
+    def segments(self) -> str:
+        return f"{self.output}-segments"
+
+    @property
+    def erasures(self) -> Partition:
+        """Named after the input, since it must outlive the group and the output."""
+        return f"{self.input}-erasures", 0
+
+    @property
+    def plans(self) -> list[tuple[str, Plan]]:
+        return [
+            (self.views[0], Plan(1, _KEPT, _SHORT_FILES)),
+            (self.state[0], Plan(1, _KEPT, _SHORT_FILES)),
+            (self.output, Plan(BROKER_DEFAULT, _COMPACTED, _COMPACTED_DAILY)),
+            (self.segments, Plan(1, _COMPACTED, _COMPACTED_DAILY)),
+            (self.erasures[0], Plan(1, _COMPACTED, {})),
+            *([(self.dead_letters, Plan(1, {}, {}))] if self.dead_letters else []),
+        ]
 
     def check_names(self) -> None:
-        names = [self.input, self.views[0], self.state[0], self.output, self.segments]
-        names += [self.dead_letters] * bool(self.dead_letters)
+        names = [self.input, *(name for name, _ in self.plans)]
         for name in names:
             check_name(name)
             if names.count(name) > 1:
@@ -56,27 +84,33 @@ class Topics(NamedTuple):
 
     def prepare(self, cluster: Cluster) -> None:
         """Create what is missing, and refuse settings that would lose data."""
-        counts = cluster.partition_counts([self.input, *self.own])
+        shapes = cluster.shapes([name for name, _ in self.plans])
         # Views and state are one whole. Making a lost one anew would hide the loss.
         for (lost, _), other in ((self.views, self.state), (self.state, self.views)):
-            used = lost not in counts and other[0] in counts and cluster.end_offset(other)
-            if used and not cluster.partition_counts([lost]):
+            used = lost not in shapes and other[0] in shapes and cluster.end_offset(other)
+            if used and not cluster.shapes([lost]):
                 raise deleted(lost)
-        for name, (partitions, configs) in self.own.items():
-            if name not in counts:
-                create(cluster, name, partitions, configs)
-        self.check(cluster)
+        for name, plan in self.plans:
+            if name not in shapes:
+                create(cluster, name, plan)
+        wanted = _replicas(cluster)
+        for name, _ in (self.views, self.state):
+            if name in shapes and shapes[name].replicas < wanted:
+                message = f"the topic {name} holds the model, but has under {wanted} replicas"
+                note("few_replicas", message, logging.WARNING)
 
     def check(self, cluster: Cluster) -> None:
-        counts = cluster.partition_counts([self.input, *self.own])
+        shapes = cluster.shapes([self.input, *(name for name, _ in self.plans)])
         for name, _ in (self.views, self.state):
-            if counts.get(name, 1) != 1:
+            if name in shapes and shapes[name].partitions != 1:
                 raise UserError(f"the topic {name} must have one partition; use another --group")
-            if name in counts:
-                _check_configs(cluster, name, _KEPT)
-        for name in (*self.own, self.input):
-            if name not in counts:
+        for name, plan in self.plans:
+            if name not in shapes:
                 raise Interrupted(f"the topic {name} does not exist yet")
+            if plan.needed:
+                _check_configs(cluster, name, plan.needed)
+        if self.input not in shapes:
+            raise MissingInput(f"the topic {self.input} does not exist yet")
 
 
 def deleted(topic: str) -> RunError:
@@ -91,26 +125,36 @@ def check_name(topic: str) -> None:
         raise UserError(f"{topic!r} is not a Kafka name; use letters, digits, '.', '_' and '-'")
 
 
-def create(cluster: Cluster, name: str, partitions: int, configs: dict[str, str]) -> None:
+def create(cluster: Cluster, name: str, plan: Plan) -> None:
+    replicas, configs = _replicas(cluster), {**plan.needed, **plan.advised}
+    if replicas >= _SAFE_REPLICAS:  # or a write could be acknowledged by one broker alone
+        configs["min.insync.replicas"] = "2"
     try:
-        cluster.create(name, partitions, configs)
-    except (errors.TopicAuthorizationFailedError, errors.ClusterAuthorizationFailedError):
-        options = [f"--partitions {partitions}"] * (partitions > 0)
-        options += [f"--config {key}={value}" for key, value in configs.items()]
-        raise RunError(
-            f"Kafka denied creating the topic {name}; have it made with: kafka-topics.sh"
+        cluster.create(name, Shape(plan.partitions, replicas), configs)
+    except Refused as refusal:
+        options = [f"--partitions {plan.partitions}"] * (plan.partitions > 0)
+        options += [f"--config {key}={value}" for key, value in plan.needed.items()]
+        cause = f"Kafka denied creating the topic {name}" if type(refusal) is Denied else refusal
+        raise Refused(
+            f"{cause}; have it made with: kafka-topics.sh"
             f" --bootstrap-server HOST:PORT --create --topic {name} {' '.join(options)}"
         ) from None
 
 
-def _check_configs(cluster: Cluster, name: str, needed: dict[str, str]) -> None:
-    actual = cluster.configs(name)
-    if not actual:  # the client hides why, and the topic may have been deleted just now
-        if cluster.partition_counts([name]):
-            raise denied(f"the settings of the topic {name}")
-        return
+def _replicas(cluster: Cluster) -> int:
+    """A broker's own default is one copy, however many brokers there are."""
+    if chosen := cluster.kafka.replication_factor:
+        return chosen
+    return _SAFE_REPLICAS if cluster.brokers().size >= _SAFE_REPLICAS else BROKER_DEFAULT
+
+
+def _check_configs(cluster: Cluster, name: str, needed: Mapping[str, str]) -> None:
+    try:
+        actual = cluster.configs(name)
+    except Denied:
+        raise Denied(f"the settings of the topic {name}") from None
     if wrong := [f"{key}={value}" for key, value in needed.items() if actual.get(key) != value]:
         raise UserError(
-            f"the topic {name} would lose the model; mend it with: kafka-configs.sh"
+            f"the topic {name} would lose data; mend it with: kafka-configs.sh"
             f" --bootstrap-server HOST:PORT --alter --topic {name} --add-config {','.join(wrong)}"
         )

@@ -13,6 +13,7 @@ import numpy as np
 from stream_som._native.column import Texts
 from stream_som.errors import RunError, UserError
 from stream_som.logs.requests import Skip
+from stream_som.storage.migrations import format_1
 from stream_som.storage.migrations.format_1_visitors import split_pages
 from stream_som.traffic.views import EVENT, Views
 
@@ -22,13 +23,18 @@ InputOffsets = dict[str, dict[int, int]]
 """For each input topic and partition, the offset of the next message to read."""
 
 _COLUMNS = tuple(name for name, kind in Views.__annotations__.items() if kind is Texts)
-_ENVELOPE_BYTES = 8192  # room for names, counts and offsets
+_ENVELOPE_BYTES = 12 << 10  # room for names, counts and offsets
 
 
 class ViewsMessage(NamedTuple):
     views: Views
     sent_at: float  # of the oldest input message in it
     input_offsets: InputOffsets  # where the input goes on after it
+
+    @property
+    def is_erasure(self) -> bool:
+        """Only an erasure has rows that come from no input."""
+        return not self.input_offsets and len(self.views.events) > 0
 
 
 class _Version(msgspec.Struct):
@@ -120,11 +126,6 @@ class _Format1(msgspec.Struct):
 
 
 _FORMAT_1_EVENT = np.dtype([("time", "<u4"), ("kind", "u1"), ("goals", "u1")])
-_FORMAT_1_SKIPS = (
-    "none", "blank", "comment", "unreadable", "too_long", "bad_request", "excluded", "method",
-    "status", "asset", "machine_path", "bot", "no_visitor", "future", "repeat", "scanner",
-    "poller", "crawler",
-)  # fmt: skip
 
 
 def _from_format_1(old: _Format1) -> _Packed:
@@ -135,7 +136,7 @@ def _from_format_1(old: _Format1) -> _Packed:
         old.sent_at,
         old.sources,
         len(events),
-        {name: n for name, n in zip(_FORMAT_1_SKIPS, old.skipped, strict=True) if n},
+        {name: n for name, n in zip(format_1.SKIP_REASONS, old.skipped, strict=True) if n},
         {n: (events.dtype[n].str, events[n].tobytes()) for n in _FORMAT_1_EVENT.names or ()},
         {"visitors": old.visitors, "sites": old.sites, **split_pages(old.pages)},
     )

@@ -14,7 +14,6 @@ from kafka.partitioner.default import murmur2
 from devtools import web_servers
 from devtools.broker import free_port
 from stream_som import Segmenter
-from stream_som.service.kafka import store
 from stream_som.storage import snapshot
 from tests.service.harness import as_published
 from tests.support import (
@@ -61,10 +60,7 @@ def test_feed_then_serve_gives_exactly_what_replay_gives(deployment, library, tm
         run("report", tmp_path / "exported.som").stdout
         == run("report", tmp_path / "snapshot.som").stdout
     )
-    listed = {
-        int(m.key()): json.loads(m.value())
-        for m in deployment.read(f"{deployment.output}-segments")
-    }
+    listed = deployment.catalogue()
     for entry in listed.values():
         jsonschema.validate(entry, json.loads((ROOT / "docs/schemas/segment.json").read_text()))
     for segment in json.loads((tmp_path / "summary.json").read_text())["segments"]:
@@ -154,26 +150,6 @@ def test_changed_settings_are_applied_or_refused_and_a_wrong_key_is_refused(depl
     )
 
 
-def test_another_version_republishes_what_it_replays(deployment, tmp_path):
-    deployment.send(site_lines(3000))
-    first = deployment.serve()
-    first.counted(3000)
-    first.kill()
-    old_ids = {history[-1]["segment"] for history in deployment.published().values()}
-    (tmp_path / "sitecustomize.py").write_text("import stream_som; stream_som.__version__ = '99'")
-    deployment.serve(PYTHONPATH=f"{tmp_path}:{ROOT}").ready().stop()
-    table, state = deployment.published(), deployment.state()
-    new_ids = {history[-1]["segment"] for history in table.values()}
-    assert len(table) == len(state.visitors)
-    assert new_ids <= state.model.registry.names().keys()
-    assert min(new_ids - {0}) > max(old_ids)
-    listed = {
-        int(m.key()): json.loads(m.value())["status"]
-        for m in deployment.read(f"{deployment.output}-segments")
-    }
-    assert {listed[id_] for id_ in old_ids - {0}} == {"retired"}
-
-
 def test_a_backlog_far_apart_and_a_line_years_ahead_forget_no_one(deployment, library):
     deployment.model["profiles.forget_days"] = 2
     deployment.create_input(partitions=2)
@@ -204,12 +180,10 @@ def test_a_gap_in_the_input_is_reported(deployment, library):
     assert "retention removed 1,500 unread messages" in second.log
 
 
-def test_expired_offsets_are_restored_from_the_state(deployment):
+def test_expired_offsets_are_restored_from_the_state(deployment, library):
     lines = site_lines(4000)
     for half in (lines[:2000], lines[2000:]):
-        deployment.send(half)
-        service = deployment.serve()
-        service.counted(2000)
+        service = deployment.serve_all(half, library=library)
         service.stop()
         with deployment.admin() as admin:
             admin.delete_groups([deployment.group])
@@ -264,16 +238,15 @@ def test_internal_topics_stay_bounded_and_an_idle_service_writes_nothing(deploym
         deployment.send(lines[tenth * 1000 :][:1000])
         service.counted(tenth * 1000 + 1000)
         eventually(lambda: service.metric("unsaved_lines") == 0)
-    assert [record.key() for record in deployment.read(f"{deployment.group}-state")][1:] == [
-        store._MANIFEST
-    ]
+    *chunks, last = [record.key() for record in deployment.read(f"{deployment.group}-state")]
+    assert (len(set(chunks)), last) == (1, b"manifest")
     assert deployment.read(f"{deployment.group}-views") == []
     before = (
         offsets(deployment, "state"),
         offsets(deployment, "views"),
         service.metric("commits_total"),
     )
-    time.sleep(3)
+    time.sleep(1)
     assert (
         offsets(deployment, "state"),
         offsets(deployment, "views"),

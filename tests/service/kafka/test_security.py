@@ -45,7 +45,7 @@ def guarded(new_broker, need, tmp_path_factory):
         "super.users": "User:ANONYMOUS",
     }
     scram = ["--add-scram", f"SCRAM-SHA-512=[name=som,password={PASSWORD}]"]
-    with running(new_broker(0, settings, format_options=scram)) as broker:
+    with running(new_broker(settings, format_options=scram)) as broker:
         yield broker, f"127.0.0.1:{port}", folder / "cert"
 
 

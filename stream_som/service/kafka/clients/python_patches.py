@@ -1,0 +1,129 @@
+"""Every place where this package reaches inside kafka-python, which is pinned for that reason.
+
+Each has a test that fails once the library no longer needs it.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from kafka import errors
+from kafka.consumer.fetcher import Fetcher
+from kafka.net.compat import KafkaNetClient
+from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
+from kafka.producer.transaction_manager import InitProducerIdHandler
+from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
+
+from stream_som.service.kafka.clients.record_batches import Records
+
+
+class FirstCause(logging.Handler):
+    """A failed first connection raises only a time-out. Why it failed is in the client's log."""
+
+    cause: Exception | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        for argument in record.args or ():
+            if isinstance(argument, Exception) and record.name.startswith("kafka.net"):
+                from_broker = isinstance(argument, errors.BrokerResponseError)
+                self.cause = argument if from_broker else self.cause or argument
+
+
+CONNECTION_LOG = FirstCause()
+logging.getLogger("kafka").addHandler(CONNECTION_LOG)
+# The rest of that log repeats what is raised, and can hold the contents of messages.
+logging.getLogger("kafka").propagate = False
+
+
+class Network(KafkaNetClient):  # type: ignore[misc]
+    """The client drops this option, and would make a deleted topic anew by asking after it."""
+
+    def __init__(self, *args: Any, **config: Any) -> None:
+        super().__init__(*args, **config)
+        self.cluster.config["allow_auto_create_topics"] = False
+
+
+def _answer_first(receive: Callable[[Any], tuple[bytes, Any]]) -> Callable[[Any], Any]:
+    """The client drops an answer that arrives with the hang-up, as a refused login's often does."""
+
+    def patched(transport: Any) -> tuple[bytes, Any]:
+        data, error = receive(transport)
+        return data, None if data else error  # the next read meets the hang-up again
+
+    patched.__wrapped__ = receive  # type: ignore[attr-defined]
+    return patched
+
+
+def _keeping_type(handle: Callable[[Any, Any], None]) -> Callable[[Any, Any], None]:
+    """The client turns a refused transaction timeout into an error with no type."""
+
+    def patched(handler: Any, response: Any) -> None:
+        if response.error_code == errors.InvalidTransactionTimeoutError.errno:
+            handler.fatal_error(errors.InvalidTransactionTimeoutError())
+        else:
+            handle(handler, response)
+
+    patched.__wrapped__ = handle  # type: ignore[attr-defined]
+    return patched
+
+
+for _transport in (KafkaTCPTransport, KafkaSSLTransport):
+    _transport._sock_recv = _answer_first(_transport._sock_recv)
+InitProducerIdHandler.handle_response = _keeping_type(InitProducerIdHandler.handle_response)
+
+
+def keep_joining(consumer: Any) -> None:
+    """If new metadata causes a join and a poll times out during it, the client forgets that it
+    is joining, and waits for ever with no partitions."""
+    consumer._coordinator.request_rejoin()
+
+
+def stop_sender(producer: Any) -> None:
+    """`close` gives up before it stops the sender's thread, if a send is pending."""
+    producer._sender.force_close()
+
+
+class WholeBatch:
+    """A batch of records that passes through the consumer as the value of one record."""
+
+    def __init__(self, batch: Any) -> None:
+        self._batch, self._size = batch, batch.size_in_bytes
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batch, name)
+
+    def __len__(self) -> int:
+        return int(self._size)
+
+    def __iter__(self) -> Iterator[Any]:
+        yield DefaultRecord(self._size, self._batch.last_offset, 0, 0, None, self, [])
+
+    def unpacked(self) -> Records:
+        batch = self.__dict__.pop("_batch")  # it would keep its unpacked bytes
+        batch._maybe_uncompress()
+        time_ms = batch.max_timestamp if batch.timestamp_type else batch.first_timestamp
+        data = bytes(memoryview(batch._buffer)[batch._pos :])
+        return Records(data, batch.records_count, batch.base_offset, time_ms / 1000)
+
+
+class _WholeBatches:
+    def __init__(self, records: Any) -> None:
+        self._records = records
+
+    def next_batch(self) -> Any:
+        batch = self._records.next_batch()
+        whole = isinstance(batch, DefaultRecordBatch) and not batch.is_control_batch
+        return WholeBatch(batch) if whole else batch
+
+
+class _PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
+    def _unpack_records(self, partition: Any, records: Any, *rest: Any) -> Any:
+        return super()._unpack_records(partition, _WholeBatches(records), *rest)
+
+
+def poll_whole_batches(consumer: Any) -> None:
+    """The client unpacks all that it has fetched, slowly, into an object for each record.
+
+    After this, it still checks each batch, skips aborted ones and keeps its position.
+    """
+    consumer._fetcher.PartitionRecords = _PartitionRecords
