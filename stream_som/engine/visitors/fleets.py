@@ -44,12 +44,13 @@ def take_step(routes: Array, record: Any, page: int, time: int, full_route: int)
     slot = count_key(routes, widened(record.route))
     if slot < 0:
         return False
-    routes[slot].parent = parent
-    if record.steps == full_route and _keeps_pace(routes[slot], widened(record.route_time)):
-        record.visit = Visit.SCRIPTED.value
+    route = routes[slot]
+    route.parent = parent
+    suspected = 2 * widened(route.marked) > route.count
+    if record.steps == full_route and (_keeps_pace(route, widened(record.route_time)) or suspected):
+        record.visit, suspected = Visit.SCRIPTED.value, True
         _mark(routes, widened(record.route), full_route)
-        return True
-    return bool(2 * widened(routes[slot].marked) > routes[slot].count)
+    return bool(suspected)
 
 
 @helper

@@ -9,11 +9,33 @@ from stream_som._native.column import Texts
 from stream_som._native.index import hash_of
 from stream_som._native.jit import helper, inlined, kernel
 from stream_som._native.scan import digest, mix, prefetch, widened
-from stream_som.engine.visitors import behaviour, fleets, people
 from stream_som.engine.visitors.background import MOMENT_SECONDS, is_automatic, note_shape
+from stream_som.engine.visitors.behaviour import (
+    SUSPECTS,
+    is_crawler,
+    is_poller,
+    is_scanner,
+    note_miss,
+    note_request,
+)
 from stream_som.engine.visitors.clock import DAY, Date, doubts_are_open, horizon, tick
+from stream_som.engine.visitors.fleets import start_visit, take_step
 from stream_som.engine.visitors.keys import entry_for, first_slot, is_crowded, put
-from stream_som.engine.visitors.people import NOBODY, Id, id_in, is_given, link_of, no_id, row_of
+from stream_som.engine.visitors.people import (
+    NOBODY,
+    Id,
+    earlier_self,
+    id_in,
+    is_crowd,
+    is_given,
+    key_of_row,
+    link_of,
+    link_to_login,
+    no_id,
+    row_of,
+    set_link,
+    vacate,
+)
 from stream_som.engine.visitors.table import Role, Shared, TableArrays, Visit
 from stream_som.logs.requests import Skip
 from stream_som.traffic.views import Cause, IdKind, Kind
@@ -183,7 +205,7 @@ def judge_rows(
             )
         elif event.kind in (Kind.MISS.value, Kind.PROBE.value):
             time, probe = widened(event.time), event.kind == Kind.PROBE.value
-            behaviour.note_miss(memory.suspects, best.key, time, probe, limits.scanner_misses)
+            note_miss(memory.suspects, best.key, time, probe, limits.scanner_misses)
         else:
             _dismiss(rows, row, best, table, results)
         counts.recent_is_crowded = is_crowded(memory.recent)
@@ -201,7 +223,7 @@ def _look_ahead(rows: Rows, row: int, table: TableArrays, memory: Memory, scratc
         )
         hashes.visitor, hashes.page, hashes.visitors_page = visitor.key, page.key, page.for_visitor
         hash_of(table.ids, visitor.text, visitor.start, visitor.end)
-        prefetch(memory.suspects, visitor.key & (behaviour.SUSPECTS - 1))
+        prefetch(memory.suspects, visitor.key & (SUSPECTS - 1))
         prefetch(memory.recent, first_slot(memory.recent, page.for_visitor))
         prefetch(pages.data, pages.starts[min(row + AHEAD, len(pages.starts) - 1)])
 
@@ -245,7 +267,7 @@ def _judge(
         return Skip.OPTED_OUT.value
     # Anyone can put a name on a request, so a scanner is known by its device.
     client = who.device if who.kind == IdKind.LOGIN.value and is_given(who.device) else who.id
-    if behaviour.is_scanner(memory.suspects, client.key, time, limits.scanner_misses):
+    if is_scanner(memory.suspects, client.key, time, limits.scanner_misses):
         return Skip.SCANNER.value
 
     out = results.passed[results.counts[0].passed]
@@ -294,10 +316,10 @@ def _identify(rows: Rows, row: int, best: Id, table: TableArrays, results: Resul
             if time // DAY > widened(record.asked_at) // DAY:
                 record.devices, record.browsers = 0, 0
             browser = cookie.key if is_given(cookie) else widened(event.browser)
-            if people.is_crowd(record, device.key, browser):
+            if is_crowd(record, device.key, browser):
                 _depart(table, own, row, results)
                 link = Shared.BY_CROWD.value
-                people.set_link(table, best, link, time)
+                set_link(table, best, link, time)
         if link != Shared.BY_CROWD.value:
             break
         kind = IdKind.COOKIE.value if is_given(cookie) else IdKind.PSEUDONYM.value
@@ -306,10 +328,10 @@ def _identify(rows: Rows, row: int, best: Id, table: TableArrays, results: Resul
 
     is_login = kind == IdKind.LOGIN.value
     if link >= 0 and not is_login:
-        return _Who(best, kind, device, link, people.key_of_row(table, link), NOBODY, True)
+        return _Who(best, kind, device, link, key_of_row(table, link), NOBODY, True)
     earlier = NOBODY
     if is_given(device) and link == NOBODY:
-        earlier = people.earlier_self(table, own, is_login, cookie, pseudonym)
+        earlier = earlier_self(table, own, is_login, cookie, pseudonym)
     return _Who(best, kind, device, own, best.key, earlier, False)
 
 
@@ -336,12 +358,12 @@ def _judge_view(
     if is_new:
         out.visitor = row_of(table, who.id, True)
     record = table.records[out.visitor]
-    behaviour.note_request(record, page, time, limits.pages_per_minute)
-    if behaviour.is_poller(record, limits.poller_beats):
+    note_request(record, page, time, limits.pages_per_minute)
+    if is_poller(record, limits.poller_beats):
         return Skip.POLLER.value
     if _is_repeat(memory.recent, page, time, limits.repeat_seconds) and not is_new:
         return Skip.REPEAT.value
-    if behaviour.is_crawler(record, limits.pages_per_minute):
+    if is_crawler(record, limits.pages_per_minute):
         return Skip.CRAWLER.value
     return Skip.NONE.value
 
@@ -375,10 +397,10 @@ def _settle_identity(
     record = records[out.visitor]
     record.role = max(widened(record.role), Role.VISITOR.value)
     if who.is_linked:
-        people.set_link(table, who.id, who.row, time)
+        set_link(table, who.id, who.row, time)
     elif who.kind == IdKind.LOGIN.value:
         record.role = Role.LOGIN.value
-        people.link_to_login(table, who.device, widened(out.visitor), time)
+        link_to_login(table, who.device, widened(out.visitor), time)
 
 
 @helper
@@ -400,10 +422,10 @@ def _count_view(
         record.views_today = 0
     out.arrives = time > before + _VISIT_GAP
     if out.arrives:
-        fleets.start_visit(record)
+        start_visit(record)
     elif time > before + MOMENT_SECONDS and record.visit == Visit.NO_PAUSE_YET.value:
         record.visit = Visit.HAS_PAUSED.value
-    scripted = fleets.take_step(routes, record, page, time, limits.fleet_steps)
+    scripted = take_step(routes, record, page, time, limits.fleet_steps)
     record.time = max(before, time)
     record.views += 1
     record.views_today = min(widened(record.views_today) + 1, 0xFFFF)
@@ -447,7 +469,7 @@ def _dismiss(rows: Rows, row: int, best: Id, table: TableArrays, results: Result
 
 @helper
 def _depart(table: TableArrays, visitor: int, row: int, results: Results) -> None:
-    people.vacate(table, visitor)
+    vacate(table, visitor)
     departure = results.departed[results.counts[0].departed]
     departure.row, departure.visitor = row, visitor
     results.counts[0].departed += 1
