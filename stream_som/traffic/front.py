@@ -13,6 +13,7 @@ from stream_som.logs.requests import (
     AGENT,
     HOST,
     METHOD,
+    NO_STATUS,
     SITE,
     USER,
     VISITOR,
@@ -55,7 +56,7 @@ class Front:
         self.settings = settings
         self.parser = Parser(settings.logs, settings.identity, settings.privacy)
         statuses = np.zeros(_STATUSES + 1, bool)
-        statuses[[0, *settings.pages.statuses]] = True
+        statuses[[NO_STATUS, *settings.pages.statuses]] = True
         self._policy = Policy(
             page_statuses=statuses,
             use_logins=settings.identity.user,

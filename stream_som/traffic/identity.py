@@ -40,7 +40,7 @@ class Pseudonyms:
         addresses = list(map(self.address, keys[0::3], keys[1::3]))
         clients = np.empty(len(addresses), CLIENT_FACTS)
         clients["network"] = np.frombuffer(b"".join(map(self._network, addresses)), "<u2")
-        clients["browser"] = [zlib.crc32(agent) & 0xFF for agent in keys[2::3]]
+        clients["browser"] = [zlib.crc32(agent) % 255 + 1 if agent else 0 for agent in keys[2::3]]
         return Results(clients, (list(map(self.pseudonym, addresses, keys[2::3])),))
 
     def address(self, peer: bytes, forwarded: bytes) -> bytes:

@@ -9,6 +9,7 @@ from stream_som.logs.requests import (
     ABSENT,
     AGENT,
     LAST_TIME,
+    NO_STATUS,
     PATH,
     QUERY,
     USER,
@@ -73,7 +74,7 @@ def drop_unfit_fields(spans: Array, facts: Array) -> None:
 @inlined
 def _url_skip(url: Any, request: Any) -> int:
     """The reason that a URL gives. What the response held knows better than its name."""
-    is_page_event = request.fetch == Fetch.DOCUMENT.value and request.status == 0
+    is_page_event = request.fetch == Fetch.DOCUMENT.value and request.status == NO_STATUS
     if url.skip == Skip.ASSET.value and (request.content == Content.HTML.value or is_page_event):
         return Skip.NONE.value
     named_as_page = url.has_page_ending or url.is_data
@@ -221,7 +222,7 @@ def _cause(url: Any, request: Any, for_data: bool) -> int:
     if scripted or for_data or url.is_data:
         return Cause.SCRIPT.value
     # A source with no status logs page views, and not requests.
-    return Cause.CLICK.value if request.status == 0 else Cause.UNKNOWN.value
+    return Cause.CLICK.value if request.status == NO_STATUS else Cause.UNKNOWN.value
 
 
 class Ids(NamedTuple):

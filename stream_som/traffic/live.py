@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from stream_som.logs.requests import MAX_PATH_BYTES, QUERY, Skip
 from stream_som.settings import Settings
-from stream_som.traffic.addresses import canonical
 from stream_som.traffic.identity import Pseudonyms
 from stream_som.traffic.pages import PageRules
 
@@ -44,6 +43,7 @@ class LiveRequests:
     def read(self, headers: Mapping[str, str], peer: str) -> LiveRequest:
         """`headers` has names in small letters, and `peer` is the address that sent them.
 
+        The sender is taken for the site's own proxy, so its word on the visitor is believed.
         A value that is not UTF-8 must have been decoded with `surrogateescape`.
         """
         cookies = _cookies(headers.get("cookie", ""))
@@ -68,13 +68,12 @@ class LiveRequests:
         self, headers: Mapping[str, str], cookies: Mapping[str, str], peer: str
     ) -> tuple[bytes, ...]:
         identity, ids = self._identity, []
-        if self._pseudonyms.proxies.holds(canonical(peer)):  # only a proxy can vouch for these
-            ids.append(headers.get("x-remote-user", "") if identity.user else "")
-            ids.append(headers.get("x-visitor-id", ""))
+        ids.append(headers.get("x-remote-user", "") if identity.user else "")
+        ids.append(headers.get("x-visitor-id", ""))
         ids.append(cookies.get(identity.cookie, "") if identity.cookie else "")
         if identity.anonymous:
-            forwarded = headers.get("x-forwarded-for") or headers.get("x-real-ip", "")
-            address = self._pseudonyms.address(_bytes(peer), _bytes(forwarded))
+            hops = headers.get("x-forwarded-for") or headers.get("x-real-ip") or peer
+            address = self._pseudonyms.address(_bytes(hops), b"")
             ids.append(self._pseudonyms.pseudonym(address, _bytes(headers.get("user-agent", ""))))
         return tuple(_bytes(id_) for id_ in ids if id_)
 

@@ -33,7 +33,8 @@ _CONTENT_FOLDER = re.compile(
 """A folder in which a random-looking part is the id of a public page."""
 _MAX_FOLDER_CHARACTERS = 40
 
-_PLAIN_WORDS = re.compile(r"[^\W\d_][a-z]{0,15}(?:[-_.][^\W\d_][a-z]{0,15}){0,9}|\d{1,3}")
+_WORD = r"(?:[^\W\d_][a-z]{0,15}\d?|\d{1,3})"
+_PLAIN_WORDS = re.compile(rf"{_WORD}(?:[-_.]{_WORD}){{0,9}}")
 _UUID = r"[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}"
 _LONG_RUN = re.compile(rf"(?i:{_UUID})|[A-Za-z\d]{{16,}}|[\w-]{{20,}}", re.ASCII)
 _CHARACTER_CLASSES = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")

@@ -47,7 +47,7 @@ EVENT = np.dtype(
         ("id_kind", "u1"),  # an `IdKind`
         ("cause", "u1"),  # a `Cause`
         ("network", "<u2"),  # a keyed hash of the address, far too short to give it away
-        ("browser", "u1"),  # a hash of the agent
+        ("browser", "u1"),  # a hash of the agent, or 0 if there is none
         ("shape_key", "<u4"),  # a hash of the page's first folder, its depth and the query's keys
     ]
 )

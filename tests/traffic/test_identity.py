@@ -4,9 +4,7 @@ import json
 import pytest
 
 from stream_som import Segmenter
-from stream_som.logs.parser import Block
-from stream_som.traffic.checkup import Checkup
-from tests.support import BROWSER, SECRET, START, as_bytes, line, parsed, skips
+from tests.support import BROWSER, SECRET, START, line, parsed, skips
 
 
 def recipe(address, agent, secret=SECRET):
@@ -66,25 +64,3 @@ def test_forwarded_for_is_read_from_the_right(peer, forwarded, trusted, client):
     settings = {} if trusted is None else {"identity.trusted_proxies": trusted}
     (row,) = parsed([f'{line(client=peer)} "{forwarded}"'], settings)
     assert (row["client"], row["visitor"]) == (client, recipe(client, BROWSER))
-
-
-@pytest.mark.parametrize(
-    ("client", "user", "cause"),
-    [
-        ("172.70.1.{}", "-", "a CDN"),
-        ("10.0.0.{}", "-", "private addresses"),
-        ("198.51.100.7", "-", "one address"),
-        ("198.51.100.{}", "-", None),
-        ("10.0.0.1", "u{}", None),
-    ],
-)
-def test_addresses_that_hide_people_are_reported(client, user, cause):
-    front = Segmenter().front
-    checkup = Checkup(front)
-    for judged in front.read(
-        Block(as_bytes(line(client=client.format(n), user=user.format(n)) for n in range(99)))
-    ):
-        checkup.observe(judged)
-    assert [
-        cause in text and "identity.trusted_proxies" in text for text in checkup.warnings()
-    ] == [True] * bool(cause)

@@ -30,7 +30,7 @@ CLOCK = np.dtype(
     [
         ("now", "i8"),
         ("latest", "i8"),  # the time of the last near line
-        ("lines", "i8"),  # near lines so far
+        ("lines", "i8"),  # the near lines that nothing has spoken against
         ("filled", "i8"),
         ("block", "i8", _BLOCK),  # times of near lines
         ("former", "i8"),  # the time that a backfill has drawn the clock back from, or zero
@@ -89,9 +89,9 @@ def tick(clock: Any, time: int, visitor: int, near: int) -> int:
 @inlined
 def _follow(clock: Any, time: int) -> None:
     clock.latest, clock.block[clock.filled] = time, time
-    clock.lines += 1
     clock.filled += 1
     clock.support = max(clock.support - _NEAR_LINE_WEIGHT, 0)
+    clock.lines += clock.support == 0
     if clock.filled == _BLOCK or clock.lines == _FIRST_BLOCK:
         median = _median(clock.block[: clock.filled])
         # Lines are a little out of order, so only a real step back is followed.
