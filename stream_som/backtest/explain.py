@@ -5,66 +5,77 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import polars as pl
 
-from stream_som._native.arrays import Array
+from stream_som._native.column import Texts, join_lines, to_text
+from stream_som._native.memo import Memo, Results
 from stream_som._native.threads import prefetched
+from stream_som.backtest.json_rows import json_rows
 from stream_som.errors import UserError
 from stream_som.logs.parser import Block
-from stream_som.logs.requests import CLIENT, FIELDS, FORWARDED, Skip
+from stream_som.logs.requests import CLIENT, FIELDS, FORWARDED, Requests, Skip
 from stream_som.output.assignments import rfc3339
 from stream_som.segmenter import Segmenter
 from stream_som.traffic.checkup import Checkup
 from stream_som.traffic.front import Front, Judged
+from stream_som.traffic.identity import Pseudonyms
 
-_REASONS = pl.Series([skip.name.lower() if skip else None for skip in Skip])
+_REASONS = Texts.of("".join(f"{skip.name.lower() * bool(skip)}\n" for skip in Skip).encode())
 _LAST_PRINTABLE_TIME = 253_402_300_799  # the end of the year 9999
 
 
-def explain(segmenter: Segmenter, blocks: Iterable[Block]) -> Iterator[pl.DataFrame]:
-    """A row for each line. The back runs too, since it holds the rules that need memory."""
-    front, checkup = segmenter.front, Checkup(segmenter.front)
-
-    def read() -> Iterator[tuple[Judged, pl.Series]]:
-        for judged in (part for block in blocks for part in front.read(block)):
-            every = np.arange(len(judged.skip))
-            nameless, visitors = front.visitors(judged.requests, every)
-            yield judged, visitors.series().scatter(np.flatnonzero(nameless), None)
-
-    lines = 0
-    for judged, visitors in prefetched(read()):
-        numbers = lines + np.cumsum(~judged.requests.facts["shares_line"])
-        lines = numbers[-1]
+def explain_lines(segmenter: Segmenter, blocks: Iterable[Block]) -> Iterator[bytes]:
+    """A JSON line for each request. The engine runs too, for the rules that need memory."""
+    front, lines = segmenter.front, 0
+    checkup, clients = Checkup(front), _client_addresses(front)
+    for judged, visitors in prefetched(_read(front, blocks)):
+        requests, every = judged.requests, np.arange(len(judged.skip))
         skip = judged.final_skip(segmenter.engine.process(judged.views).verdicts)
-        yield _frame(front, judged, visitors, skip, numbers)
+        numbers = lines + np.cumsum(~requests.facts["shares_line"])
+        lines = numbers[-1]
+        yield json_rows(
+            {
+                "line": numbers,
+                "time": _times(requests),
+                "client": clients.texts(clients(requests.text, requests.spans, every)),
+                **_fields(requests, "user", "host", "method", "path"),
+                "status": requests.facts["status"],
+                **_fields(requests, "referrer", "agent", "title", "category", "event"),
+                "visitor": visitors,
+                "skipped": _REASONS.take(skip),
+            }
+        )
         checkup.observe(judged)
     if not checkup.readable:
         raise UserError(checkup.why_nothing_is_readable())
 
 
-def _frame(
-    front: Front, judged: Judged, visitors: pl.Series, skip: Array, numbers: Array
-) -> pl.DataFrame:
-    requests = judged.requests
-    times = np.minimum(requests.facts["time"], _LAST_PRINTABLE_TIME)
-    status = requests.facts["status"]
+def explain(segmenter: Segmenter, blocks: Iterable[Block]) -> Iterator[pl.DataFrame]:
+    schema = dict.fromkeys(("line", "time", "client", "user", "host", "method", "path", "status", "referrer", "agent", "title", "category", "event", "visitor", "skipped"), pl.String) | {"line": pl.Int64, "status": pl.Int64}  # fmt: skip # noqa: E501
+    return (pl.read_ndjson(lines, schema=schema) for lines in explain_lines(segmenter, blocks))
 
-    def text(name: str) -> pl.Series:
-        return requests.column(FIELDS.index(name)).series().replace("", None)
 
-    hops = pl.DataFrame([requests.column(f).series().alias(FIELDS[f]) for f in (CLIENT, FORWARDED)])
-    distinct = hops.unique()
-    clients = pl.Series(
-        [front.proxies.client(*row) or None for row in distinct.rows()], dtype=pl.String
-    )
-    found = hops.join(distinct.with_columns(found=clients), hops.columns, maintain_order="left")
-    return pl.DataFrame(
-        {
-            "line": numbers,
-            "time": rfc3339(times).scatter(np.flatnonzero(~requests.readable), None),
-            "client": found["found"],
-            **{name: text(name) for name in ("user", "host", "method", "path")},
-            "status": pl.Series(status).scatter(np.flatnonzero(status <= 0), None),
-            **{name: text(name) for name in ("referrer", "agent")},
-            "visitor": visitors,
-            "skipped": _REASONS.gather(skip),
-        }
-    )
+def _read(front: Front, blocks: Iterable[Block]) -> Iterator[tuple[Judged, Texts]]:
+    """Each batch, with the visitor of every row, even a skipped one."""
+    for block in blocks:
+        for judged in front.read(block):
+            yield judged, front.visitors(judged.requests, np.arange(len(judged.skip)))[1]
+
+
+def _client_addresses(front: Front) -> Memo:
+    """Finds each client's address behind the trusted proxies."""
+    address = Pseudonyms(front.settings.identity, b"").address
+
+    def compute(hops: list[bytes]) -> Results:
+        found = [to_text(client) for client in map(address, hops[0::2], hops[1::2])]
+        return Results(np.zeros(len(found), bool), (found,))
+
+    return Memo([CLIENT, FORWARDED], compute, raw=True)
+
+
+def _fields(requests: Requests, *names: str) -> dict[str, Texts]:
+    return {name: requests.column(FIELDS.index(name)) for name in names}
+
+
+def _times(requests: Requests) -> Texts:
+    seconds = np.minimum(requests.facts["time"], _LAST_PRINTABLE_TIME)
+    times = Texts.of(join_lines(rfc3339(seconds)))
+    return times._replace(ends=np.where(requests.readable, times.ends, times.starts))

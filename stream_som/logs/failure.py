@@ -29,7 +29,10 @@ _SAMPLED_LINES = 50
 _TO_JSON = (
     "have the producer send JSON: `otlp_json` in OpenTelemetry, `JsonConverter` in Kafka Connect"
 )
-_TIME_FORMAT = 'set logs.time_format to its strftime pattern, such as "%d/%m/%Y %H:%M"'
+_BAD_TIME = (
+    "the time is not ISO 8601 or an epoch; set logs.time_format to its strftime pattern,"
+    ' such as "%d/%m/%Y %H:%M"'
+)
 
 # The first whose pattern starts an unreadable line applies.
 _ADVICE = {
@@ -42,14 +45,11 @@ _ADVICE = {
     rb"\S+ std(out|err) P ": "it is a piece of a long line, which the shipper should join",
     rb'\{"too_many_cells"': "the row has more cells than the header; put such cells in quotes",
     rb'.*"(kvlistValue|attributes":\s*\[)': "OpenTelemetry records need the log line as their body",
-    rb'(?i)\s*[{[].*?(time|date|ts|at)\w*":\s*"(\d\d?[-/. ]|[a-z]{3})': (
-        f"if its time is not ISO 8601 or an epoch, {_TIME_FORMAT}"
-    ),
     rb"\s*(\{|\[\s*\{)": (
         "for JSON or a table, name the keys with logs.fields (time, path, and client or user),"
         " or set logs.format for a log line inside an envelope"
     ),
-    rb"\d{4}-\d\d-\d\d[ \t]\d\d:\d\d[^,;]*$|\d{10}\.\d+\t": (
+    rb"\d{4}-\d\d-\d\d[ \t]\d\d:\d\d:\d\d[ \t]|\d{10}\.\d+\t": (
         'for a W3C or CloudFront log, set logs.format to "#Fields: date time ..." with every column'
     ),
     rb"[^,;\[]*([,;][^,;\[]*){2,}$": (
@@ -78,6 +78,8 @@ def explain_failure(block: Block, requests: Requests, lines_before: int) -> str:
     shape = ascii(re.sub(r"\d", "0", re.sub(r"[^\W\d]", "x", near))[-_SHOWN:])
     start = line[: MAX_LINE_BYTES >> 4]
     advice = next(advice for pattern, advice in _ADVICE.items() if re.match(pattern, start))
+    if re.search(rb'":\s*"?$', line[max(column - _SHOWN, 0) : column - 1]) and b"}" in line[-2:]:
+        advice = _BAD_TIME  # the only value of a whole object that can fail
     return f"line {number} fails at column {column}, in {shape}; {advice}"
 
 

@@ -38,6 +38,48 @@ def test_every_format_names_the_same_visitor():
 
 def test_traefik_without_headers_has_no_agent_to_judge():
     assert skips([line(agent="-") + ' 17 "web@docker" "http://10.1.0.5:80" 2ms']) == [None]
+    assert skips([line(agent="-") + " 12ms"]) == ["bot"]
+
+
+@pytest.mark.parametrize(
+    ("rest", "agent"),
+    [
+        (f"{BROWSER}", BROWSER),
+        (f'812 "-" "{BROWSER}" 3', BROWSER),
+        ('rt=0.1 ua="curl/8.5.0"', "curl/8.5.0"),
+        ("HTTP/1.1 TLSv1.3/AES128 web/1", None),
+    ],
+)
+def test_an_agent_is_found_after_a_common_line(rest, agent):
+    assert parsed([f"{FORMATS['common'](Visit())} {rest}"])[0]["agent"] == agent
+
+
+@pytest.mark.parametrize(
+    ("target", "host", "path"),
+    [
+        ("example.com/a/b?c", "example.com", "/a/b"),
+        ("203.0.113.80:8080/a", "203.0.113.80:8080", "/a"),
+        ("v1.2/a", None, "v1.2/a"),
+        ("a.html?to=b.com/c", None, "a.html"),
+    ],
+)
+def test_a_host_before_the_path(target, host, path):
+    (row,) = parsed([json.dumps({"user_id": 1, "url": target, "timestamp": START})])
+    assert (row["host"], row["path"]) == (host, path)
+
+
+@pytest.mark.parametrize("name", ["haproxy", "elb", "alb"])
+def test_a_port_after_ipv6_with_no_brackets(name):
+    text = FORMATS[name](Visit("2001:db8::9")).replace(":53332", ":4123")
+    assert parsed([text])[0]["client"] == "2001:db8::9"
+
+
+@pytest.mark.parametrize(
+    ("captured", "client"), [("203.0.113.9", "203.0.113.9"), ("192.0.2.1:80", "10.0.0.7")]
+)
+def test_haproxy_may_capture_the_forwarded_list(captured, client):
+    text = FORMATS["haproxy"](Visit("10.0.0.7")).replace("example.com", captured)
+    assert parsed([text])[0]["client"] == client
 
 
 def test_a_w3c_header_may_change_within_a_file():
@@ -90,6 +132,78 @@ def test_an_envelope_is_never_itself_a_request(wrap):
 )
 def test_a_pasted_format(pasted, text):
     assert skips([text]) == ["unreadable"]
+    assert essentials(parsed([text], {"logs.format": pasted})[0]) == EXPECTED
+
+
+REQUEST = '"GET /news/a.html HTTP/1.1"'
+CLF = "[01/Mar/2026:09:30:12 +0000]"
+
+
+@pytest.mark.parametrize(
+    ("pasted", "text"),
+    [
+        (
+            '$msec $remote_addr $uri $request_uri "$http_user_agent"',
+            f'{START} 203.0.113.9 /index.php /news/a.html?x "{BROWSER}"',
+        ),
+        (
+            '$remote_addr $proxy_protocol_addr $msec $uri "$http_user_agent"',
+            f'192.0.2.1 203.0.113.9 {START} /news/a.html "{BROWSER}"',
+        ),
+        (
+            '$remote_addr $proxy_protocol_addr $msec $uri "$http_user_agent"',
+            f'203.0.113.9 - {START} /news/a.html "{BROWSER}"',
+        ),
+        (
+            "$msec $upstream_addr $remote_addr:$remote_port $host:$server_port$request_uri"
+            " $http_user_agent $request_time $http_x_forwarded_for",
+            f"{START} 10.1.0.5:80, 10.1.0.6:80 10.0.0.1:4123 localhost:80/news/a.html {BROWSER}"
+            " 0.1 203.0.113.9, 10.0.0.2",
+        ),
+        (
+            '$msec $remote_addr $remote_user $uri "$http_user_agent" $http_x_forwarded_for',
+            f'{START} 203.0.113.9  /news/a.html "{BROWSER}" ',
+        ),
+        (
+            '%{c}a %a %t "%r" %s %>s %^FB "%{User-Agent}i"',
+            f'192.0.2.1 203.0.113.9 {CLF} {REQUEST} 404 200 812 "{BROWSER}"',
+        ),
+        (
+            '%h [%{%d/%b/%Y %T}t.%{msec_frac}t %{%z}t] "%r" "%{User-Agent}i"',
+            f'203.0.113.9 [01/Mar/2026 10:30:12.123 +0100] {REQUEST} "{BROWSER}"',
+        ),
+        (
+            '%h %{%a %b %e %I:%M:%S %p %Y %Z}t "%r" "%{User-Agent}i"',
+            f'203.0.113.9 Sun Mar  1 09:30:12 AM 2026 GMT {REQUEST} "{BROWSER}"',
+        ),
+        (
+            "%{%Y%m%d%H%M%S%z}t|%h|%U|%{User-Agent}i",
+            f"20260301043012-0500|203.0.113.9|/news/a.html|{BROWSER}",
+        ),
+        (
+            '%{%F}t %h %{%T}t "%r" "%{User-Agent}i"',
+            f'2026-03-01 203.0.113.9 09:30:12 {REQUEST} "{BROWSER}"',
+        ),
+        (
+            '[%START_TIME%] %DOWNSTREAM_REMOTE_ADDRESS% "%REQ(:METHOD)%'
+            ' %REQ(X-ENVOY-ORIGINAL-PATH?:PATH)% %PROTOCOL%"'
+            ' %RESPONSE_CODE% "%REQ(USER-AGENT)%"\\n',
+            f'[2026-03-01T09:30:12.123Z] 203.0.113.9:4123 {REQUEST} 200 "{BROWSER}"',
+        ),
+        (
+            '{"t":"%t","a":"%a","r":"%m %U%q %H","s":%>s,"h":{"b":"%{User-Agent}i"}}',
+            json.dumps({"t": CLF, "a": "203.0.113.9", "r": REQUEST[1:-1], "h": {"b": BROWSER}}),
+        ),
+        (
+            '{"t":$msec,"a":"$remote_addr","uri":"$uri","u":"$host$request_uri",'
+            '"b":"$http_user_agent"}',
+            json.dumps(
+                {"t": START, "a": "203.0.113.9", "uri": "/", "u": "_/news/a.html", "b": BROWSER}
+            ),
+        ),
+    ],
+)
+def test_a_pasted_format_means_what_its_manual_says(pasted, text):
     assert essentials(parsed([text], {"logs.format": pasted})[0]) == EXPECTED
 
 
@@ -149,6 +263,26 @@ def test_a_time_that_is_wrong_or_ambiguous_is_unreadable(stamp):
 def test_a_zone_applies_only_to_times_without_one():
     rows = parsed([FORMATS["haproxy"](Visit()), line()], {"logs.timezone": "Europe/Paris"})
     assert [row["time"] for row in rows] == ["2026-03-01T08:30:12Z", EXPECTED["time"]]
+
+
+def test_w3c_and_snowplow_times_are_utc_unless_they_say_local():
+    texts = [FORMATS[name](Visit()) for name in ("snowplow tsv", "cloudfront json", "iis")]
+    local = HEADERS["iis"].replace("date time", "date-local time-local")
+    rows = parsed([HEADERS["iis"], *texts, local, texts[-1]], {"logs.timezone": "Europe/Paris"})
+    assert [row["time"][11:16] for row in rows if row["time"]] == ["09:30"] * 3 + ["08:30"]
+
+
+@pytest.mark.parametrize(
+    ("local", "utc"),
+    [
+        ("2026-03-29 02:30:00", "2026-03-29T01:30:00Z"),
+        ("2026-10-25 02:30:00", "2026-10-25T00:30:00Z"),
+    ],
+)
+def test_a_time_that_the_clocks_skip_or_repeat_has_one_answer(local, utc):
+    text = json.dumps({"user_id": "u", "page": "/", "timestamp": local})
+    for before in ([], [FORMATS["haproxy"](Visit())]):
+        assert parsed([*before, text], {"logs.timezone": "Europe/Paris"})[-1]["time"] == utc
 
 
 @pytest.mark.parametrize(

@@ -21,7 +21,7 @@ _ISTIO = '$number $number $number $_ "$forwarded" "$agent" "$_" "$host" "$_" $_ 
 _REAL_TIME = (
     "$_ $status $number $method $_ $host $path $number $_ $_ $_ $_ $_ $_ ${agent:word}"
     " $referrer ${cookies:word} $_ $_ $forwarded $_ $_ $_ $_ $_ $content_type"
-)
+).replace(" ", "\t")
 
 TEMPLATES = {
     # Apache, nginx, ingress-nginx, Traefik and Kong all start with these fields.
@@ -45,6 +45,7 @@ TEMPLATES = {
     "CRI": "$sent std$_ F $message",
     "syslog, rsyslog file": "$sent $_ $tag$message",
     "docker compose logs": "$_$padding| $message",
+    "forwarded list after the user": f"$client - ${{user:word}} $forwarded {_COMBINED}",
     "virtual host": f"$host $client - $user {_COMBINED}",
     "HAProxy": (
         '${client:with_port} [$time] $_ $_ $_ $status $number $_ $_ $_ $_ $_ $captures"$request"'
@@ -55,11 +56,10 @@ TEMPLATES = {
         '$_ $_ [$time] $client $_ $_ $_ $_ "$request" $status $_ $number $number $number $number'
         ' "$referrer" "$agent"'
     ),
-    "CloudFront real-time": f"$time $client {_REAL_TIME}",
-    "CloudFront real-time, with s-ip": f"$time $client $_ {_REAL_TIME}",
+    "CloudFront real-time": f"$time\t$client\t{_REAL_TIME}",
+    "CloudFront real-time, with s-ip": f"$time\t$client\t$_\t{_REAL_TIME}",
     "forwarded list, then peer": f"$forwarded $client - $user {_COMBINED}",
     "virtual host, forwarded list, then peer": f"$host $forwarded $client - $user {_COMBINED}",
-    "forwarded list after the user": f"$client - ${{user:word}} $forwarded {_COMBINED}",
     "combined with ident": f"$client $_ $user {_COMBINED}",
     "older ingress-nginx": f"$_ - [$client] - $user {_COMBINED}",
     "Apache ssl_request_log": '[$time] $client $_ $_ "$request" $number',

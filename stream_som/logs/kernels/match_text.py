@@ -217,8 +217,8 @@ def _value_end(
     if kind == Kind.WORD.value:
         stop = _word_end(text, start, end, step.stop)
         last = peek(text, stop - 1, end) if stop > start and step.field != PATH else SPACE
-        # These belong to a list of addresses, or to a syslog tag.
-        return _NO if first == QUOTE or last in (COMMA, COLON) else stop
+        # These belong to JSON, to a list of addresses, or to a syslog tag.
+        return _NO if first in (QUOTE, _BRACE) or last in (COMMA, COLON) else stop
     if kind == Kind.CELL.value or kind == Kind.TAB_CELL.value:
         stop = (
             _cell_end(text, start, end) if kind == Kind.CELL.value else find(text, TAB, start, end)

@@ -211,7 +211,7 @@ def read_records(
                 depth += 1
                 inner = walk.frames[depth]
                 start, end = bounds(fields[MESSAGE])
-                inner.end = unescape(text, start, end, True) if is_json else end
+                inner.end = unescape(text, start, end, True) if is_json else frame.line_end
                 inner.next_line, inner.at = start, inner.stop
                 continue
             if (reached if whole else frame.stop) - start > MAX_LINE_BYTES:
