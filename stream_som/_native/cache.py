@@ -26,7 +26,7 @@ from numba.core.runtime import rtsys
 _log = logging.getLogger(__name__)
 
 _ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from (stream_som(?:\.\w+)+) import (\w*)", re.MULTILINE)
+_IMPORT = re.compile(r"^from (stream_som(?:\.\w+)+) import (\([^)]*\)|.*)", re.MULTILINE)
 _OPTIONS_THAT_CHANGE_CODE = ("BOUNDSCHECK", "DEBUGINFO_DEFAULT", "OPT", "LOOP_VECTORIZE")
 
 
@@ -77,9 +77,10 @@ def _fingerprint(path: Path) -> str:
     while waiting:
         if (path := waiting.pop()) not in sources and path.is_file():
             sources[path] = path.read_text(encoding="utf-8")
-            for module, name in _IMPORT.findall(sources[path]):
+            for module, names in _IMPORT.findall(sources[path]):
                 folder = _ROOT / module.replace(".", "/")
-                waiting += [folder.with_suffix(".py"), folder / f"{name}.py"]
+                waiting += [folder.with_suffix(".py")]
+                waiting += [folder / f"{name}.py" for name in re.findall(r"\w+", names)]
     return hashlib.sha256("".join(sources.values()).encode()).hexdigest()[:16]
 
 
