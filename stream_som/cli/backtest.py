@@ -109,15 +109,14 @@ def compare(
 def parse(paths: Sequence[Path], config: Path | None, pairs: Sequence[str]) -> None:
     """Show how each line is read, and why it is skipped."""
     given = given_settings(config, pairs)
-    from stream_som.backtest.explain import explain
+    from stream_som.backtest.explain import explain_lines
     from stream_som.logs.merge import LogSet
-    from stream_som.output.assignments import json_lines
     from stream_som.segmenter import Segmenter
 
     segmenter = Segmenter(given)
     logs = LogSet(paths, segmenter.engine.settings)
-    for frame in explain(segmenter, logs.blocks()):
-        sys.stdout.buffer.write(json_lines(frame))
+    for lines in explain_lines(segmenter, logs.blocks()):
+        sys.stdout.buffer.write(lines)
         sys.stdout.buffer.flush()
     options.warn(logs.warnings)
 

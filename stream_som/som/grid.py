@@ -146,10 +146,8 @@ class Grid(Stateful):
         matches = np.empty(rows.size, MATCH)
         plain = importance is None and not self._foreign
         given = _NOTHING_GIVEN if plain else self._given(len(matches), importance)
-        sheet = kernel.MapArrays(
-            self.stored, self._cells, self.rules, self._offsets, self._influence
-        )
-        kernel.learn(sheet, rows, given, matches)
+        sheet = self.stored, self._cells, self.rules, self._offsets, self._influence
+        kernel.learn(sheet, rows[:], given, matches)
         return matches
 
     def _given(self, samples: int, importance: Array | None) -> Array:
@@ -168,7 +166,7 @@ class Grid(Stateful):
         """Where each row falls, with its runner-up if `ranked`. Nothing is learned."""
         matches = np.empty(rows.size, MATCH)
         # Scratch space of its own lets threads predict at the same time.
-        kernel.match(self.stored, self._cells.copy(), rows, ranked, matches)
+        kernel.match(self.stored, self._cells.copy(), rows[:], ranked, matches)
         return matches
 
     def torn(self, matches: Array) -> Array:

@@ -14,7 +14,7 @@ from stream_som._native.arrays import Array
 from stream_som._native.jit import helper, inlined, kernel
 from stream_som._native.scan import widened
 from stream_som.som.lattice import MAX_CELLS
-from stream_som.som.samples import Rows
+from stream_som.som.samples import Fields, Rows
 from stream_som.som.schedules import GIVEN, decayed
 
 NEIGHBOURHOODS = ("gaussian", "square", "circle", "mexican_hat", "winner", "mending")
@@ -288,11 +288,12 @@ def _pull_neighbourhood(
 
 
 @kernel
-def learn(sheet: MapArrays, rows: Rows, given: Array, matches: Array) -> None:
+def learn(map_arrays: Fields, samples: Fields, given: Array, matches: Array) -> None:
     """Match each sample, then move its winner's neighbourhood toward it.
 
     `given` has no columns, or one for each sample: see RATE and the rows after it.
     """
+    sheet, rows = MapArrays(*map_arrays), Rows(*samples)
     cells, rules = sheet.cells, sheet.rules[0]
     known_radius, followers = -1.0, 0
     for sample in range(len(rows.starts) - 1):
@@ -320,8 +321,9 @@ def learn(sheet: MapArrays, rows: Rows, given: Array, matches: Array) -> None:
 
 
 @kernel
-def match(weights: Array, cells: Array, rows: Rows, ranked: bool, matches: Array) -> None:
+def match(weights: Array, cells: Array, samples: Fields, ranked: bool, matches: Array) -> None:
     """Find each sample's winner, and its runner-up if `ranked`. Only scratch space changes."""
+    rows = Rows(*samples)
     for sample in range(len(rows.starts) - 1):
         first, last = rows.starts[sample], rows.starts[sample + 1]
         features, values = rows.features[first:last], rows.values[first:last]

@@ -1,14 +1,13 @@
 """Online normalization of sparse rows, in which an absent feature is zero."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from stream_som._native.arrays import Array, grown
 from stream_som._native.jit import inlined, kernel
 from stream_som._native.state import Stateful, require, require_range
-from stream_som.som.samples import Rows
+from stream_som.som.samples import Fields, Rows
 
 KINDS = ("rarity", "unit", "minmax")
 _RARITY, _UNIT, _MINMAX = range(3)
@@ -20,12 +19,6 @@ _MEMORY = 100_000.0  # at this many samples, rarity counts are halved, so they f
 _COMMON_PENALTY = 4.0  # a feature that every sample has counts a fifth as much as a rare one
 
 
-class _Memory(NamedTuple):
-    kind: int
-    statistics: Array
-    samples: Array  # one element: the summed importance of the samples learned
-
-
 class Normalizer(Stateful):
     """Scales rows in one of the `KINDS`, by what it has learned of each feature."""
 
@@ -35,7 +28,7 @@ class Normalizer(Stateful):
     def __init__(self, kind: str, features: int = 0) -> None:
         self._kind = KINDS.index(kind)
         self.statistics = np.zeros((features, 3))
-        self.samples = np.zeros(1)
+        self.samples = np.zeros(1)  # the summed importance of those learned
 
     def check(self) -> None:
         require(self.samples.shape == (1,), "the normalizer's samples have the wrong size")
@@ -49,7 +42,7 @@ class Normalizer(Stateful):
         """Each row normalized, after learning from it and from none that follow."""
         weights = np.ones(rows.size) if importance is None else importance
         out = np.empty(rows.starts[-1])
-        _normalize(_Memory(self._kind, self.statistics, self.samples), rows, weights, learn, out)
+        _normalize(self._kind, (self.statistics, self.samples), rows[:], weights, learn, out)
         return Rows(rows.starts, rows.features, out)
 
 
@@ -64,9 +57,11 @@ def _learn(kind: int, statistics: Array, features: Array, values: Array, weight:
 
 
 @kernel
-def _normalize(memory: _Memory, rows: Rows, importance: Array, learn: bool, scaled: Array) -> None:
-    """Write each row's scaled values in `scaled`, at the places that they have in `rows`."""
-    kind, statistics, samples = memory
+def _normalize(
+    kind: int, memory: Fields, batch: Fields, importance: Array, learn: bool, scaled: Array
+) -> None:
+    """Write each row's scaled values in `scaled`, at the places that they have in `batch`."""
+    (statistics, samples), rows = memory, Rows(*batch)
     for sample in range(len(rows.starts) - 1):
         first, last = rows.starts[sample], rows.starts[sample + 1]
         features, values = rows.features[first:last], rows.values[first:last]

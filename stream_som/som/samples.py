@@ -14,6 +14,12 @@ from stream_som._native.jit import kernel
 LARGEST = 1e100  # squares of sums of these still fit a float
 _CHUNK_VALUES = 1 << 16
 
+Fields = tuple[Array, ...]
+"""The fields of a named group of arrays, as a plain tuple.
+
+Numba takes half a microsecond to recognize a named tuple, a sixth of a one-sample call.
+"""
+
 
 class Rows(NamedTuple):
     """Samples in compressed sparse row form."""
