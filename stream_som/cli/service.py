@@ -1,6 +1,5 @@
 """The commands that run the service or talk to Kafka. Each loads its heavy parts when it runs."""
 
-import signal
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -81,18 +80,14 @@ def serve(
     secret = local_key() if follow else required_key()
     from stream_som.service import journal
     from stream_som.service.http import server
+    from stream_som.service.signals import stop_on_signal
     from stream_som.service.start import Start
     from stream_som.service.status import Status
 
-    start, status = Start(given, secret, warm, drop_visitors), Status(settings.serve.stall_seconds)
-    server.start(settings.serve, status)
-
-    def stop(number: int, _: object) -> None:
-        signal.signal(number, signal.SIG_DFL)  # a second signal does not wait
-        status.stopping.set()
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
+    status = Status(settings.serve.stall_seconds)
+    server.start(settings, secret, status)  # first, so that a slow start can be watched
+    start = Start(given, secret, warm, drop_visitors)
+    stop_on_signal(status.stopping)
     with journal.as_json():
         if follow and state:
             from stream_som.service.follow.follower import Follower

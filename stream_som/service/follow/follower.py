@@ -39,7 +39,7 @@ class Follower:
     def __init__(self, start: Start, path: Path, folder: Path, status: Status) -> None:
         self._start, self._status, self._settings = start, status, start.settings.serve
         self._path, self._folder = path.absolute(), Folder(folder)
-        self._checkup = Checkup(start.front)
+        self._checkup = Checkup(start.front, endless=True)
         self._warnings = InputWarnings(self._checkup)
         self._look_back_at = 0.0
         self._returned: set[bytes] = set()  # erased visitors, whom older lines have brought back

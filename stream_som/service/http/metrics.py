@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+from prometheus_client import CollectorRegistry, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.registry import Collector
 
 from stream_som import __version__
 from stream_som.engine.engine import Engine
@@ -32,19 +33,29 @@ _UNUSED_BELOW = 0.01  # of a fair share of recent views
 Samples = float | Mapping[Any, Any]  # by label values
 
 
-def registry_for(status: Status) -> CollectorRegistry:
+def registry_of(*collectors: Collector) -> CollectorRegistry:
     registry = CollectorRegistry()
-    ProcessCollector(registry=registry)
-    registry.register(_Collector(status))
+    for collector in (ProcessCollector(registry=None), *collectors):
+        registry.register(collector)
     return registry
 
 
-def _family(name: str, text: str, samples: Samples, labels: Sequence[str] = ()) -> Metric:
+def registry_for(status: Status) -> CollectorRegistry:
+    return registry_of(_Collector(status))
+
+
+def family(name: str, text: str, samples: Samples, labels: Sequence[str] = ()) -> Metric:
     kind = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
-    family = kind(f"stream_som_{name}", text, labels=labels)
+    metric = kind(f"stream_som_{name}", text, labels=labels)
     for values, value in samples.items() if isinstance(samples, Mapping) else [((), samples)]:
-        family.add_metric(values, float(value))
-    return family
+        metric.add_metric(values, float(value))
+    return metric
+
+
+def without_created(histogram: Histogram) -> Iterator[Metric]:
+    for metric in histogram.collect():
+        metric.samples = [each for each in metric.samples if not each.name.endswith("_created")]
+        yield metric
 
 
 class _Collector:
@@ -60,26 +71,24 @@ class _Collector:
 def _service(status: Status) -> Iterator[Metric]:
     lines = status.lines
     skips = {(skip.name.lower(),): lines[skip] for skip in Skip if skip}
-    yield _family("build_info", "The running version.", {(__version__,): 1}, ["version"])
-    yield _family("ready", "1 if /readyz answers 200.", not status.unready)
-    yield _family("map_owner", "1 on the instance that holds the map.", status.owns_map)
-    yield _family("loop_age_seconds", "Time since the loop last came round.", status.loop_age)
-    yield _family("lines_total", "Log lines counted.", lines.sum())
-    yield _family("page_views_total", "Lines that were page views.", lines[Skip.NONE])
-    yield _family("skipped_lines_total", "Lines that were not page views.", skips, ["reason"])
+    yield family("build_info", "The running version.", {(__version__,): 1}, ["version"])
+    yield family("ready", "1 if /readyz answers 200.", not status.unready)
+    yield family("map_owner", "1 on the instance that holds the map.", status.owns_map)
+    yield family("loop_age_seconds", "Time since the last progress.", status.loop_age)
+    yield family("lines_total", "Log lines counted.", lines.sum())
+    yield family("page_views_total", "Lines that were page views.", lines[Skip.NONE])
+    yield family("skipped_lines_total", "Lines that were not page views.", skips, ["reason"])
     for event, text in _EVENTS.items():
-        yield _family(f"{event}_total", text, status.events[event])
+        yield family(f"{event}_total", text, status.events[event])
     lag = {(source,): behind for source, behind in status.lag.items()}
     text = "Messages not yet read from the input or views topic, or bytes from the followed file."
-    yield _family("consumer_lag", text, lag, ["source"])
-    for histogram in status.delay.collect():
-        histogram.samples = [s for s in histogram.samples if not s.name.endswith("_created")]
-        yield histogram
+    yield family("consumer_lag", text, lag, ["source"])
+    yield from without_created(status.delay)
     if not status.owns_map:
         return
-    yield _family("snapshot_timestamp_seconds", "When state was last saved.", status.snapshot_time)
-    yield _family("snapshot_size_bytes", "Size of the last snapshot.", status.snapshot_bytes)
-    yield _family("unsaved_lines", "Lines counted since the last snapshot.", status.unsaved_lines)
+    yield family("snapshot_timestamp_seconds", "When state was last saved.", status.snapshot_time)
+    yield family("snapshot_size_bytes", "Size of the last snapshot.", status.snapshot_bytes)
+    yield family("unsaved_lines", "Lines counted since the last snapshot.", status.unsaved_lines)
     for name, text in _BY_SEGMENT.items():
         labels = ["segment", "goal"] if name == "conversions" else ["segment"]
         counts = {
@@ -87,7 +96,7 @@ def _service(status: Status) -> Iterator[Metric]:
             for (kind, segment, goal), count in status.by_segment.items()
             if kind == name
         }
-        yield _family(f"segment_{name}_total", text, counts, labels)
+        yield family(f"segment_{name}_total", text, counts, labels)
 
 
 def _model(engine: Engine) -> Iterator[Metric]:
@@ -96,17 +105,17 @@ def _model(engine: Engine) -> Iterator[Metric]:
     now = phase if figures.ordered else "warming_up"
     phases = {(name,): name == now for name in ("warming_up", "converging", "adapting")}
     progress = min(figures.learned / settings.warmup, 1.0)
-    yield _family("visitors", "Visitors held.", figures.visitors)
-    yield _family("phase", "1 for the phase that the map is in.", phases, ["phase"])
-    yield _family("warmup_progress_ratio", "How much of the warm-up is done.", progress)
-    yield _family("learning_rate", "The map's learning rate.", figures.rate)
-    yield _family("radius", "The neighbourhood's radius, in cells.", figures.radius)
-    yield _family("sections", "Sections in use.", figures.sections)
+    yield family("visitors", "Visitors held.", figures.visitors)
+    yield family("phase", "1 for the phase that the map is in.", phases, ["phase"])
+    yield family("warmup_progress_ratio", "How much of the warm-up is done.", progress)
+    yield family("learning_rate", "The map's learning rate.", figures.rate)
+    yield family("radius", "The neighbourhood's radius, in cells.", figures.radius)
+    yield family("sections", "Sections in use.", figures.sections)
     if figures.errors:
         quantization, topographic = figures.errors
-        yield _family("quantization_error", "Mean distance from a view to its cell.", quantization)
+        yield family("quantization_error", "Mean distance from a view to its cell.", quantization)
         text = "Share of views whose two best cells do not touch."
-        yield _family("topographic_error_ratio", text, topographic)
+        yield family("topographic_error_ratio", text, topographic)
     yield from _cells(figures)
     yield from _segments(figures)
 
@@ -117,20 +126,20 @@ def _cells(figures: Figures) -> Iterator[Metric]:
     lattice, hits = figures.lattice, figures.cell_hits
     # Grafana lays out the grid in the order of these labels, so they are padded.
     places = [(f"{r:02}", f"{c:02}") for r in range(lattice.rows) for c in range(lattice.cols)]
-    yield _family("cells", "Cells of the map.", lattice.cells)
+    yield family("cells", "Cells of the map.", lattice.cells)
     unused = np.sum(hits < _UNUSED_BELOW * hits.mean())
-    yield _family("unused_cells", "Cells with almost no recent views.", unused)
+    yield family("unused_cells", "Cells with almost no recent views.", unused)
     for name, text, values in (
         ("cell_hits", "Recent page views in the cell, fading.", hits),
         ("cell_u_matrix", "Mean distance to neighbouring cells.", figures.u_matrix),
         ("cell_segment", "The id of the cell's segment.", figures.segment_of_cell),
     ):
-        yield _family(name, text, dict(zip(places, values, strict=True)), ["row", "col"])
+        yield family(name, text, dict(zip(places, values, strict=True)), ["row", "col"])
 
 
 def _segments(figures: Figures) -> Iterator[Metric]:
     segments = figures.segments
     names = {(str(segment.id), segment.name): 1 for segment in segments}
     visitors = {(str(segment.id),): segment.visitors for segment in segments}
-    yield _family("segment_info", "The name of each live segment.", names, ["segment", "name"])
-    yield _family("segment_visitors", "Visitors who hold the segment.", visitors, ["segment"])
+    yield family("segment_info", "The name of each live segment.", names, ["segment", "name"])
+    yield family("segment_visitors", "Visitors who hold the segment.", visitors, ["segment"])

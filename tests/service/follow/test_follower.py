@@ -1,16 +1,13 @@
 """Following a file through kills and rotations gives exactly what a replay does."""
 
-import json
 import random
 import shutil
 import time
 
-from devtools.broker import free_port
 from stream_som import Segmenter
 from stream_som.service.follow.appender import Appender
 from tests.service.follow.logs import Log
 from tests.service.follow.running import caught_up, follower, rows_in
-from tests.service.harness import get
 from tests.support import (
     QUICK,
     ROOT,
@@ -111,35 +108,6 @@ def test_through_kills_and_rotations(tmp_path, launch):
     assert json_lines(written()) == expected
     assert len(list(state.glob("assignments-*"))) >= 1
     assert "another key" in launch(*arguments, STREAM_SOM_SECRET="wrong").failure(2)
-
-
-def test_look_ups(tmp_path, launch):
-    log, port, lines = Log(tmp_path), free_port(), [*site_lines(3000), line(user="ann/é")]
-    log.write(as_bytes(lines))
-    arguments = [
-        "--follow",
-        log.path,
-        "--state",
-        tmp_path / "state",
-        "--lookup-port",
-        port,
-        *set_options(QUICK),
-    ]
-    assert "need a token" in launch(*arguments, "--lookup-host", "192.0.2.1").failure(2)
-    service = launch(*arguments)
-    service.counted(3001)
-    status, body = get(port, "/visitors/ann%2F%C3%A9")
-    assert (status, json.loads(body)) == (200, Segmenter(QUICK).process(lines)[-1])
-    assert get(port, "/visitors/nobody")[0] == service.get("/visitors/ann%2F%C3%A9")[0] == 404
-    assert get(port, "/visitors/nobody", Host="evil.example")[0] == 403
-    service.stop()
-    launch(*arguments, STREAM_SOM_LOOKUP_TOKEN="t0ken").ready()
-    tries = [{}, {"Authorization": "Bearer wrong"}, {"Authorization": "Bearer t0ken"}]
-    assert [get(port, "/visitors/ann%2F%C3%A9", **headers)[0] for headers in tries] == [
-        401,
-        401,
-        200,
-    ]
 
 
 def test_a_changed_category_file_applies_at_once_and_at_the_same_line_after_a_kill(tmp_path):

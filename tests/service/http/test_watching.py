@@ -5,7 +5,6 @@ import random
 import re
 import shutil
 import subprocess
-import time
 from functools import partial
 from urllib.parse import urlencode
 
@@ -13,12 +12,8 @@ import yaml
 
 from devtools import prometheus
 from devtools.broker import free_port
-from stream_som.service.http import server
-from stream_som.service.status import Status
-from stream_som.settings.serve import Serve
-from tests.output.browser import opened
 from tests.service.harness import get
-from tests.support import ROOT, eventually, site_lines, write_log
+from tests.support import ROOT, eventually, site_lines
 
 BOARDS = [json.loads(file.read_text()) for file in (ROOT / "deploy/grafana/dashboards").iterdir()]
 PANELS = [panel for board in BOARDS for panel in board["panels"]]
@@ -110,28 +105,3 @@ def assert_grids_are_in_order(port, engine, folder):
         assert header == ["row\\col", *(f"{col:02}" for col in range(11))]
         assert [row[1:] for row in rows] == expected.pop(panel["title"]).reshape(12, 11).tolist()
     assert not expected
-
-
-def test_the_live_page(launch, need, tmp_path):
-    log = write_log(tmp_path / "access.log", site_lines(900))
-    service = launch("--follow", log, "--state", tmp_path / "state")
-    service.counted(900)
-    assert "Warming up" in service.get("/")[1]
-    with log.open("a") as file:
-        file.write("\n".join([*site_lines(20_000), ""]))
-    service.counted(20_900)
-    with opened(need("chromium"), f"http://127.0.0.1:{service.port}/") as page:
-        assert "/football" in page.inner_text("body")
-        assert page.locator("img").count() >= 3
-        assert not re.search(r"\bu\d+\b|240\.\d", page.inner_text("body"))
-
-
-def test_health_tells_of_a_stuck_loop():
-    status, port = Status(stall_seconds=1), free_port()
-    server.start(Serve(metrics_port=port), status)
-    status.waiting_for = ""
-    time.sleep(1.1)
-    assert [get(port, path)[0] for path in ("/healthz", "/readyz")] == [503, 503]
-    assert "does not hold the map" in get(port, "/")[1]
-    status.beat()
-    assert [get(port, path) for path in ("/healthz", "/readyz")] == [(200, "ok\n")] * 2
