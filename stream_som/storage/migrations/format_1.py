@@ -1,7 +1,7 @@
 """From format 1, which release 0.1.0 wrote, to format 2. A lone map is the same in both."""
 
 from stream_som._native.state import State
-from stream_som.storage.migrations import format_1_visitors
+from stream_som.storage.migrations import format_1_follow, format_1_visitors
 
 SKIP_REASONS = (
     "none", "blank", "comment", "unreadable", "too_long", "bad_request", "excluded", "method",
@@ -15,6 +15,7 @@ def upgrade(state: State) -> None:
     if state.get("kind") != "pipeline":
         return
     state["kind"] = "engine"
+    format_1_follow.upgrade(state)
     engine = state["engine"] = state.pop("pipeline")
     engine["admission"] = engine.pop("gate")
     engine["lines"] = dict(zip(SKIP_REASONS, engine["lines"].tolist(), strict=True))
