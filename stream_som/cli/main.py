@@ -11,7 +11,7 @@ from typing import NoReturn
 import click
 
 from stream_som import __version__
-from stream_som.cli import backtest, service
+from stream_som.cli import backtest, forget, lookup, service
 from stream_som.errors import RunError, UserError
 
 
@@ -21,7 +21,7 @@ def cli() -> None:
     """Live audience segments from a web site's access log."""
 
 
-for command in (*backtest.COMMANDS, *service.COMMANDS):
+for command in (*backtest.COMMANDS, *service.COMMANDS, lookup.lookup, forget.forget):
     cli.add_command(command)
 
 
