@@ -1,5 +1,6 @@
 # A demonstration, published on loopback only:
 #   export STREAM_SOM_SECRET=$(openssl rand -hex 32) GRAFANA_PASSWORD=...
+#   export STREAM_SOM_LOOKUP_TOKEN=$(openssl rand -hex 32)
 #   docker compose -f deploy/compose.yml up --build
 name: stream-som
 
@@ -46,8 +47,23 @@ services:
     stop_grace_period: 1m
     restart: unless-stopped
 
+  lookup:
+    <<: *stream-som
+    command: >-
+      lookup --bootstrap-servers kafka:19092 --output-topic assignments
+      --host 0.0.0.0 --port 9109 --metrics-port 9108
+    environment:
+      STREAM_SOM_SECRET: ${STREAM_SOM_SECRET:?set it, for example from openssl rand -hex 32}
+      STREAM_SOM_LOOKUP_TOKEN: ${STREAM_SOM_LOOKUP_TOKEN:-}
+    volumes: ["scratch:/tmp"]
+    ports: ["127.0.0.1:9109:9109"]
+    restart: unless-stopped
+
   feeder:
     <<: *stream-som
+    # It sends the log once. `docker compose down --volumes` clears this mark and Kafka together.
+    entrypoint: [sh, -c, 'mkdir /tmp/log-sent 2> /dev/null || exit 0; exec stream-som "$$@"', sh]
+    healthcheck: {disable: true}  # the image's check asks a port that only the services have
     command: feed /logs --bootstrap-servers kafka:19092 --topic access-log --speed 50
     volumes: ["scratch:/tmp", "../replay_logs:/logs:ro"]
 

@@ -12,12 +12,17 @@ RULES = Path(__file__).parent.parent / "deploy/prometheus/alerts.yml"
 
 
 @contextlib.contextmanager
-def scraping(folder: Path, port: int, target_ports: Sequence[int]) -> Iterator[None]:
-    targets = [f"127.0.0.1:{target}" for target in target_ports]
+def scraping(
+    folder: Path, port: int, target_ports: Sequence[int], lookup_ports: Sequence[int] = ()
+) -> Iterator[None]:
+    jobs = [
+        {"job_name": job, "static_configs": [{"targets": [f"127.0.0.1:{at}" for at in ports]}]}
+        for job, ports in (("stream-som", target_ports), ("stream-som-lookup", lookup_ports))
+    ]
     config = {
         "global": {"scrape_interval": "1s", "evaluation_interval": "5s"},
         "rule_files": [str(RULES)],
-        "scrape_configs": [{"job_name": "stream-som", "static_configs": [{"targets": targets}]}],
+        "scrape_configs": jobs,
     }
     (folder / "prometheus.yml").write_text(json.dumps(config))
     command = [

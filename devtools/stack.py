@@ -1,4 +1,4 @@
-"""Kafka, the feeder, the service and Prometheus, on loopback and with no Docker."""
+"""Kafka, the feeder, the service, a look-up replica and Prometheus, on loopback with no Docker."""
 
 import argparse
 import contextlib
@@ -14,11 +14,12 @@ from pathlib import Path
 from devtools import broker, prometheus
 
 _LOGS = Path(__file__).parent.parent / "replay_logs"
+_PORTS = {"kafka": 9092, "metrics": 9108, "lookup": 9109, "prometheus": 9090}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    for name, default in (("kafka", 9092), ("metrics", 9108), ("prometheus", 9090)):
+    for name, default in _PORTS.items():
         parser.add_argument(f"--{name}-port", type=int, default=default)
     ports = parser.parse_args()
     if not (broker.available() and shutil.which("prometheus")):
@@ -29,11 +30,14 @@ def main() -> None:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         kafka = stack.enter_context(broker.running(broker.Broker(folder, ports.kafka_port)))
         stack.enter_context(
-            prometheus.scraping(folder, ports.prometheus_port, [ports.metrics_port])
+            prometheus.scraping(
+                folder, ports.prometheus_port, [ports.metrics_port], [ports.lookup_port]
+            )
         )
         topics = ["--input-topic", "access-log", "--output-topic", "assignments"]
         for arguments in (
             ["feed", str(_LOGS), "--topic", "access-log", "--speed", "100"],
+            ["lookup", "--output-topic", "assignments", f"--port={ports.lookup_port}"],
             [
                 "serve",
                 *topics,
@@ -53,6 +57,7 @@ def main() -> None:
             stack.callback(process.kill)
         print(
             f"Live map:   http://127.0.0.1:{ports.metrics_port}/\n"
+            f"Look-ups:   http://127.0.0.1:{ports.lookup_port}/segments\n"
             f"Prometheus: http://127.0.0.1:{ports.prometheus_port}/\n"
             f"Kafka:      {kafka.address}, topic assignments\n"
             "Ctrl-C stops everything and drops its data.",

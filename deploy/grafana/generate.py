@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from grafana_foundation_sdk.builders import bargauge, dashboard, prometheus, stat, table, timeseries
+from grafana_foundation_sdk.builders import common as options
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models import common
 from grafana_foundation_sdk.models import dashboard as model
@@ -37,7 +38,19 @@ def described(panel: Any, title: str, unit: str, text: str, queries: list[Any]) 
 
 def graph(title: str, unit: str, text: str, lines: dict[str, str], width: int = 8) -> Any:
     queries = [query(expression, legend).range() for legend, expression in lines.items()]
-    return described(timeseries.Panel(), title, unit, text, queries).min(0).span(width).height(8)
+    panel = described(timeseries.Panel(), title, unit, text, queries)
+    every_line = options.VizTooltipOptions().mode(common.TooltipDisplayMode.MULTI)
+    return (
+        panel.legend(options.VizLegendOptions().show_legend(True))
+        .tooltip(every_line.sort(common.SortOrder.DESCENDING))
+        .min(0)
+        .span(width)
+        .height(8)
+    )
+
+
+def latest() -> options.ReduceDataOptions:
+    return options.ReduceDataOptions().calcs(["lastNotNull"])
 
 
 def figure(
@@ -47,7 +60,7 @@ def figure(
     steps = [model.Threshold(value=v, color=c) for v, c in (colours or {None: "text"}).items()]
     thresholds = dashboard.ThresholdsConfig().mode(model.ThresholdsMode.ABSOLUTE).steps(steps)
     panel = described(stat.Panel(), title, unit, text, [query(expression, title).instant()])
-    return panel.thresholds(thresholds).span(4).height(4)
+    return panel.thresholds(thresholds).reduce_options(latest()).span(4).height(4)
 
 
 def palette(mode: model.FieldColorModeId) -> dashboard.FieldColor:
@@ -118,10 +131,18 @@ def service() -> list[Any]:
             },
         ),
         graph(
-            "Lag",
+            "Lag in Kafka",
             "short",
-            "Messages waiting in Kafka, or bytes in the followed file.",
-            {"{{source}}": "sum by (source) (@consumer_lag)"},
+            "Messages waiting in the input and views topics. Empty when following a file.",
+            {"{{source}}": 'sum by (source) (@consumer_lag{source!="file"})'},
+            4,
+        ),
+        graph(
+            "Lag in the file",
+            "bytes",
+            "What is still to be read of the followed log. Empty on Kafka.",
+            {"unread": 'sum(@consumer_lag{source="file"})'},
+            4,
         ),
         graph(
             "Delay",
@@ -144,8 +165,11 @@ def service() -> list[Any]:
         graph(
             "Trouble",
             "short",
-            "Recoveries from failure, and lost input, in the last five minutes.",
-            {name: f"sum(increase(@{name}_total[5m]))" for name in ("recoveries", "input_gaps")},
+            "Recoveries from failure, failed saves and lost input, in the last five minutes.",
+            {
+                name.replace("_", " "): f"sum(increase(@{name}_total[5m]))"
+                for name in ("recoveries", "save_failures", "input_gaps")
+            },
         ),
         graph(
             "Who holds the map",
@@ -153,6 +177,12 @@ def service() -> list[Any]:
             "1 for the owner. A crossing is a failover.",
             {"{{instance}}": "@map_owner"},
         ),
+        *resources("Near 100%, see Sizing in the Kafka guide."),
+    ]
+
+
+def resources(advice: str) -> list[Any]:
+    return [
         graph(
             "Memory",
             "bytes",
@@ -162,7 +192,7 @@ def service() -> list[Any]:
         graph(
             "CPU",
             "percentunit",
-            "Of one core. Near 100%, see Sizing in the Kafka guide.",
+            f"Of one core. {advice}",
             {"{{instance}}": 'rate(process_cpu_seconds_total{job="$job"}[$__rate_interval])'},
         ),
     ]
@@ -236,6 +266,7 @@ def audiences() -> list[Any]:
     return [
         bars.orientation(common.VizOrientation.HORIZONTAL)
         .color_scheme(palette(model.FieldColorModeId.PALETTE_CLASSIC))
+        .reduce_options(latest())
         .min(0)
         .span(12)
         .height(12),
@@ -273,6 +304,51 @@ def audiences() -> list[Any]:
     ]
 
 
+def lookups() -> list[Any]:
+    seconds = "histogram_quantile({}, " + rate("lookup_seconds_bucket", "le") + ")"
+    return [
+        figure(
+            "Ready replicas",
+            "none",
+            "Replicas that have caught up with the output topics.",
+            "sum(@lookup_ready)",
+            {None: "red", 1: "green"},
+        ).span(6),
+        figure(
+            "Cut off",
+            "none",
+            "Replicas that cannot read Kafka, and answer from what they last read.",
+            "sum(1 - @lookup_connected)",
+            {None: "green", 1: "red"},
+        ).span(6),
+        figure("Look-ups", "reqps", "Answered each second.", rate("lookups_total")).span(6),
+        figure("Visitors", "short", "Held by the fullest replica.", "max(@lookup_visitors)").span(
+            6
+        ),
+        graph(
+            "Answers",
+            "reqps",
+            "By what the answer was based on.",
+            {"{{outcome}}": rate("lookups_total", "outcome")},
+            12,
+        ),
+        graph(
+            "Time to answer",
+            "s",
+            "Inside the replica, without the network.",
+            {"median": seconds.format(0.5), "99th percentile": seconds.format(0.99)},
+            12,
+        ),
+        graph(
+            "Lag",
+            "short",
+            "Messages of the output topics that each replica has still to read.",
+            {"{{instance}}": "@lookup_lag_messages"},
+        ),
+        *resources("Near 100%, add replicas."),
+    ]
+
+
 def dashboards() -> dict[str, str]:
     """The JSON text of each file."""
     files = {}
@@ -280,9 +356,16 @@ def dashboards() -> dict[str, str]:
         ("service", "Service health", service()),
         ("model", "Model health", model_health()),
         ("audiences", "Audiences", audiences()),
+        ("lookups", "Look-ups", lookups()),
     ):
-        jobs = dashboard.QueryVariable("job").label("Deployment").datasource(SOURCE)
-        jobs = jobs.query("label_values(stream_som_build_info, job)")
+        # Replicas have a job of their own, so a link must not carry the service's over to them.
+        variable, label, metric = (
+            ("replicas", "Replicas", "lookup_ready")
+            if name == "lookups"
+            else ("job", "Deployment", "build_info")
+        )
+        jobs = dashboard.QueryVariable(variable).label(label).datasource(SOURCE)
+        jobs = jobs.query(f"label_values(stream_som_{metric}, job)")
         link = dashboard.DashboardLink("stream-som").type(model.DashboardLinkType.DASHBOARDS)
         board = (
             dashboard.Dashboard(f"stream-som: {title}")
@@ -298,9 +381,10 @@ def dashboards() -> dict[str, str]:
         )
         for number, panel in enumerate(panels, 1):
             board.with_panel(panel.id(number))
-        files[f"{name}.json"] = (
-            json.dumps(board.build(), cls=JSONEncoder, indent=1, sort_keys=True) + "\n"
-        )
+        built = board.build()
+        built.links[0].placement = None  # the SDK's default hides the links in a menu
+        text = json.dumps(built, cls=JSONEncoder, indent=1, sort_keys=True)
+        files[f"{name}.json"] = text.replace("$job", f"${variable}") + "\n"
     return files
 
 

@@ -37,7 +37,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: stream-som
-          image: stream-som:0.1.0
+          image: stream-som:0.2.0
           args: [serve, --config, /etc/stream-som/settings.toml]
           env:
             - name: STREAM_SOM_SECRET

@@ -2,10 +2,22 @@
 groups:
   - name: stream-som
     rules:
+      # A service that never started has no metric of its own, and may have no target either.
+      - alert: StreamSomDown
+        expr: |
+          max by (job) (up{job=~"stream-som.*"}) == 0
+          or on () absent(stream_som_build_info)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No instance answers, or none has ever started.
+          runbook: docs/operations.md#down
+
       - alert: StreamSomStalled
         expr: |
           max by (job) (stream_som_loop_age_seconds) > 120
-          or (sum by (job) (stream_som_consumer_lag) > 10
+          or ((sum by (job) (stream_som_consumer_lag{source!="file"}) > 10
+               or sum by (job) (stream_som_consumer_lag{source="file"}) > 0)
               and sum by (job) (increase(stream_som_commits_total[5m])) == 0)
         for: 5m
         labels: {severity: critical}
@@ -13,12 +25,13 @@ groups:
           summary: A loop is stuck, or input waits and nothing is committed.
           runbook: docs/operations.md#stalled
 
+      # Each source has its own unit: input messages, batches of views, or bytes of the file.
       - alert: StreamSomLagGrowing
         expr: |
-          sum by (job) (stream_som_consumer_lag) > 10000
-          and deriv(sum by (job) (stream_som_consumer_lag)[10m:1m]) > 0
-          or sum by (job) (stream_som_consumer_lag{source="views"}) > 100
-          and deriv(sum by (job) (stream_som_consumer_lag{source="views"})[10m:1m]) > 0
+          (sum by (job, source) (stream_som_consumer_lag{source="input"}) > 10000
+           or sum by (job, source) (stream_som_consumer_lag{source="views"}) > 100
+           or sum by (job, source) (stream_som_consumer_lag{source="file"}) > 10e6)
+          and deriv(sum by (job, source) (stream_som_consumer_lag)[10m:1m]) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -82,3 +95,22 @@ groups:
         annotations:
           summary: Almost all views fall in a few cells.
           runbook: docs/operations.md#map-collapsed
+
+      - alert: StreamSomNoLookupReady
+        expr: |
+          sum by (job) (stream_som_lookup_ready) == 0
+          or (max by (job) (max_over_time(stream_som_lookup_ready[1d]))
+              unless sum by (job) (stream_som_lookup_ready))
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No look-up replica is ready, so every visitor is served as general.
+          runbook: docs/operations.md#no-lookup-ready
+
+      - alert: StreamSomLookupStale
+        expr: min by (job) (stream_som_lookup_connected) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A look-up replica cannot read Kafka, and answers from what it last read.
+          runbook: docs/operations.md#lookup-stale

@@ -136,3 +136,56 @@ tests:
       - expr: count by (job) (ALERTS{alertname="StreamSomMapCollapsed", alertstate="firing"})
         eval_time: 50m
         exp_samples: [{labels: '{job="bad"}', value: 1}]
+
+  - name: a file falls behind, as against a few lines' worth of bytes
+    interval: 1m
+    input_series:
+      - {series: 'stream_som_consumer_lag{job="bad", source="file"}', values: '0+1000000x60'}
+      - {series: 'stream_som_consumer_lag{job="good", source="file"}', values: '20000+1000x60'}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamSomLagGrowing", alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{labels: '{job="bad"}', value: 1}]
+
+  - name: a service that never started
+    interval: 1m
+    input_series:
+      - {series: 'up{job="stream-som-bad"}', values: '0x60'}
+      - {series: 'up{job="stream-som-good", instance="a"}', values: '0x60'}
+      - {series: 'up{job="stream-som-good", instance="b"}', values: '1x60'}
+      - {series: 'up{job="another"}', values: '0x60'}
+      - {series: 'stream_som_build_info{job="stream-som-good"}', values: '1x60'}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamSomDown", alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{labels: '{job="stream-som-bad"}', value: 1}]
+
+  - name: a service that never had a target
+    interval: 1m
+    input_series:
+      - {series: 'up{job="another"}', values: '1x60'}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamSomDown", alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{labels: '{}', value: 1}]
+
+  - name: no replica is ready, as against one that is loading
+    interval: 1m
+    input_series:
+      - {series: 'stream_som_lookup_ready{job="bad"}', values: '1x30'}
+      - {series: 'stream_som_lookup_ready{job="good", instance="a"}', values: '1x60'}
+      - {series: 'stream_som_lookup_ready{job="good", instance="b"}', values: '0x60'}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamSomNoLookupReady", alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{labels: '{job="bad"}', value: 1}]
+
+  - name: a replica is cut off, as against a broker's restart
+    interval: 1m
+    input_series:
+      - {series: 'stream_som_lookup_connected{job="bad"}', values: '1x40 0x20'}
+      - {series: 'stream_som_lookup_connected{job="good"}', values: '1x48 0x2 1x10'}
+    promql_expr_test:
+      - expr: count by (job) (ALERTS{alertname="StreamSomLookupStale", alertstate="firing"})
+        eval_time: 50m
+        exp_samples: [{labels: '{job="bad"}', value: 1}]

@@ -1,4 +1,4 @@
-"""Metrics, dashboards, alerts and the live page, against real Prometheus and a real browser."""
+"""Metrics, dashboards and alerts, against real Prometheus."""
 
 import json
 import random
@@ -13,6 +13,7 @@ import yaml
 from devtools import prometheus
 from devtools.broker import free_port
 from tests.service.harness import get
+from tests.service.lookup.asking import replica_of
 from tests.support import ROOT, eventually, site_lines
 
 BOARDS = [json.loads(file.read_text()) for file in (ROOT / "deploy/grafana/dashboards").iterdir()]
@@ -22,6 +23,7 @@ PANELS = [panel for board in BOARDS for panel in board["panels"]]
 def ask(port, expression):
     for variable, value in {
         "$job": "stream-som",
+        "$replicas": "stream-som-lookup",
         "$__rate_interval": "1m",
         "$__range": "1h",
     }.items():
@@ -44,11 +46,17 @@ def test_every_query_runs_with_two_instances_and_across_a_failover(deployment, n
         free_port(),
         site_lines(12_000),
     )
-    queries = [target["expr"] for panel in PANELS for target in panel["targets"]]
+    # On Kafka there is no file, so that panel is tried on another source.
+    queries = [
+        t["expr"].replace('source="file"', 'source="input"') for p in PANELS for t in p["targets"]
+    ]
     alerts = [
         rule["expr"] for rule in yaml.safe_load(prometheus.RULES.read_text())["groups"][0]["rules"]
     ]
-    with prometheus.scraping(tmp_path, port, [service.port for service in services]):
+    with (
+        replica_of(deployment.address, deployment.output) as replica,
+        prometheus.scraping(tmp_path, port, [s.port for s in services], [replica.port]),
+    ):
         eventually(lambda: len(ask(port, "stream_som_ready")) == 2)
         for half in (lines[:6000], lines[6000:]):
             deployment.send(half)
@@ -56,8 +64,9 @@ def test_every_query_runs_with_two_instances_and_across_a_failover(deployment, n
             (owner,) = eventually(
                 lambda: [service for service in services if service.metric("map_owner")]
             )
-            text = owner.get("/metrics")[1]
-            subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+            for _, text in (owner.get("/metrics"), get(replica.port, "/metrics")):
+                subprocess.run(["promtool", "check", "metrics"], input=text, text=True, check=True)
+            get(replica.port, "/segment")
             deployment.settled()
             assert_panels_have_data(port, queries, deployment.state().figures.visitors)
             if len(services) == 2:
