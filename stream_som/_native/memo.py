@@ -52,7 +52,6 @@ class Memo:
         facts, texts = self._compute([])
         self.facts = facts.copy()  # by entry
         self._data, self._used = np.zeros(0, np.uint8), 0
-        self.holds_text = False  # whether any text is not empty
         self._bounds = [np.zeros(0, np.int64) for _ in range(2 * len(texts))]  # starts, ends, ...
 
     def __call__(self, text: Array, spans: Array, rows: Array) -> Array:
@@ -89,7 +88,6 @@ class Memo:
             self._bounds[at] = grown(self._bounds[at], last)
             self._bounds[at][first:last] = values
         self._used += len(new.data)
-        self.holds_text |= len(new.data) > len(new.starts)
 
 
 @inlined

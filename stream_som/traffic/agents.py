@@ -2,6 +2,7 @@
 
 import functools
 import json
+import zlib
 from importlib.metadata import distribution
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import polars as pl
 from stream_som._native.memo import Results
 from stream_som.settings.traffic import Bots
 from stream_som.traffic.patterns import any_of
+
+AGENT_FACTS = np.dtype([("is_bot", "?"), ("browser", "u1")])  # the last as in `views.EVENT`
 
 _BROWSER = r"^(Mozilla/\d|Opera/\d|Lynx/|Links |ELinks|w3m/|UCWEB/)"
 _SELF_DECLARED = r"(?i)[^u]bot\b|crawl|spider|scrap|headless|https?://|\w@\w+\."
@@ -34,9 +37,10 @@ class AgentRules:
         self._allowed = any_of(settings.allow, "bots.allow")
 
     def __call__(self, keys: list[str]) -> Results:
-        """Whether each agent is a bot's."""
+        facts = np.zeros(len(keys), AGENT_FACTS)
         if not keys:
-            return Results(np.zeros(0, bool))
+            return Results(facts)
+        facts["browser"] = [zlib.crc32(agent.encode()) % 255 + 1 if agent else 0 for agent in keys]
         agents = pl.Series(keys).str.head(_AGENT_CHARACTERS)
         bot = agents.str.contains(self._denied).to_numpy(writable=True)
         if self._settings.require_browser:
@@ -45,5 +49,5 @@ class AgentRules:
             bot |= agents.str.contains(_SELF_DECLARED).to_numpy()
             open_cases = np.flatnonzero(~bot)
             bot[open_cases] = agents.gather(open_cases).str.contains(_known_bots()).to_numpy()
-        bot &= ~agents.str.contains(self._allowed).to_numpy()
-        return Results(bot)
+        facts["is_bot"] = bot & ~agents.str.contains(self._allowed).to_numpy()
+        return Results(facts)

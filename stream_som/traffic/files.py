@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable
 
+from stream_som.traffic.urls import rows_with
+
 _FILE_TYPES = """
     apng avif bmp cur eps gif heic ico jfif jpe jpeg jpg jxl pbm pct pict png psd svg svgz tif tiff
     wbmp webp xbm xpm
@@ -23,30 +25,39 @@ _SCRIPT_FOLDER = re.compile(
     r"/(?:js|javascripts?|scripts?|assets|static|dist|build|bundles?|chunks|libs?|vendor|cdn"
     r"|node_modules|plugins|themes|_\w+)/"
 )
-_ABOUT_A_LIBRARY = re.compile(
-    r"(?:/[a-z\d]+(?:[-_][a-z]+){3,}|/(?:wiki|tags?|topics?|categor(?:y|ies))/\w+)\.js$"
+_MAY_BE_A_PAGE = re.compile(
+    r"(?i)(?:/[a-z0-9]+(?:[-_][a-z]+){3,}|/(?:wiki|tags?|topics?|categor(?:y|ies))/[a-z0-9]+)\.js$"
+    r"|\.axd$"
 )
-"""A sentence or a subject that ends in a name such as Node.js."""
-_HANDLERS = ("resource.axd", "trace.axd", "elmah.axd")  # ASP.NET's own; other .axd are pages
+"""A sentence or a subject that ends in a name such as Node.js, or an ASP.NET handler."""
+_HANDLERS = ("resource.axd", "trace.axd", "elmah.axd")  # ASP.NET's own
 
 
 class FileTypes:
     """`pages` are the endings that the settings keep as pages.
 
-    >>> is_file = FileTypes(["html"]).is_file
-    >>> [is_file(path) for path in ("/js/app.js", "/blog/whats-new-in-node.js", "/a.html")]
-    [True, False, False]
+    >>> FileTypes(["html"]).files(["/js/app.JS", "/blog/whats-new-in-node.js", "/a.html"])
+    [0]
     """
 
     def __init__(self, pages: Iterable[str]) -> None:
-        self.pages = frozenset(ending.lower().lstrip(".") for ending in pages)
-        self._files = frozenset(_FILE_TYPES.split()) - self.pages
+        pages = {ending.lower().lstrip(".") for ending in pages}
+        self._page, self._file = _endings(pages), _endings({*_FILE_TYPES.split(), "axd"} - pages)
 
-    def is_file(self, path: str) -> bool:
-        """Takes a clean path in small letters."""
-        ending = path.rpartition(".")[2]
-        if ending not in self._files:
-            return path.endswith(_HANDLERS)
-        return (
-            ending != "js" or not _ABOUT_A_LIBRARY.search(path) or bool(_SCRIPT_FOLDER.search(path))
-        )
+    def pages(self, paths: list[str]) -> list[int]:
+        """Which clean paths have one of the endings of pages."""
+        return rows_with(self._page, paths)
+
+    def files(self, paths: list[str]) -> list[int]:
+        """Which clean paths are files."""
+        rows = rows_with(self._file, paths)
+        pages = {rows[at] for at in rows_with(_MAY_BE_A_PAGE, [paths[row] for row in rows])}
+        return [row for row in rows if row not in pages or _is_program(paths[row].lower())]
+
+
+def _endings(endings: set[str]) -> re.Pattern[str]:
+    return re.compile(rf"(?i)\.(?:{'|'.join(map(re.escape, sorted(endings))) or '/'})$")
+
+
+def _is_program(path: str) -> bool:
+    return path.endswith(_HANDLERS) if path.endswith(".axd") else bool(_SCRIPT_FOLDER.search(path))

@@ -26,11 +26,12 @@ from stream_som.traffic import judging
 from stream_som.traffic.agents import AgentRules
 from stream_som.traffic.identity import Pseudonyms
 from stream_som.traffic.judging import Ids, Known, Lines, Policy
-from stream_som.traffic.pages import PageRules
+from stream_som.traffic.pages import LABELS, PageRules
 from stream_som.traffic.urls import clean_host
 from stream_som.traffic.views import EVENT, Kind, Views
 
 _METHOD = np.dtype([("gets_page", "?"), ("can_convert", "?")])
+_NO_LABEL = np.zeros(1, LABELS)
 _STATUSES = 1000
 
 
@@ -68,7 +69,7 @@ class Front:
         pseudonyms = Pseudonyms(settings.identity, secret)
         self.proxies = pseudonyms.proxies
         self._urls = Memo(rules.url_fields, rules.judge_urls)
-        self._labels = Memo(rules.label_fields, rules.judge_labels)
+        self._labels = Memo(judging.LABEL_FIELDS, rules.judge_labels)
         self._clients = Memo(pseudonyms.fields, pseudonyms, raw=True)
         self._agents = Memo([AGENT], AgentRules(settings.bots))
         self._methods = Memo([METHOD], self._judge_methods)
@@ -85,10 +86,13 @@ class Front:
         rows, events = np.arange(count), np.zeros(count, EVENT)
 
         urls, methods = _ask(self._urls, lines, rows), _ask(self._methods, lines, rows)
-        count = judging.choose_rows(lines, urls, methods, self._policy, rows, events)
+        count, labelled = judging.choose_rows(lines, urls, methods, self._policy, rows, events)
         rows, events = rows[:count], events[:count]
 
-        agents, labels = _ask(self._agents, lines, rows), _ask(self._labels, lines, rows)
+        agents = _ask(self._agents, lines, rows)
+        labels = (
+            _ask(self._labels, lines, rows) if labelled else Known(_NO_LABEL, np.zeros_like(rows))
+        )
         count = judging.keep_people(lines, agents, labels, self._policy, rows, events)
         rows, events = rows[:count], events[:count]
 
@@ -97,7 +101,7 @@ class Front:
         ids = self._ids(lines, urls, rows, events)
         # The page of a skipped line, which may be an excluded one, goes no further.
         is_view = events["kind"] == Kind.VIEW.value
-        pages = self._pages(urls.entries.take(rows), labels.entries[:count], lines, rows)
+        pages = self._pages(lines, rows, urls, labels.entries[:count] if labelled else None)
         if not is_view.all():
             pages = [_only(column, is_view) for column in pages]
         views = Views(events, skipped, *ids, *pages)
@@ -150,10 +154,11 @@ class Front:
             return pseudonyms, cookies, own  # the last two are empty
         return _either(own, pseudonyms), cookies, _only(pseudonyms, own.ends > own.starts)
 
-    def _pages(self, urls: Array, labels: Array, lines: Lines, rows: Array) -> list[Texts]:
+    def _pages(self, lines: Lines, rows: Array, urls: Known, labels: Array | None) -> list[Texts]:
         """The pages, categories, titles and referring sites of some rows."""
-        pages, names, titles = (self._urls.texts(urls, column) for column in range(3))
-        if self._labels.holds_text:
+        entries = urls.entries.take(rows)
+        pages, names, titles = (self._urls.texts(entries, column) for column in range(3))
+        if labels is not None:
             names = _either(names, self._labels.texts(labels, 0))
             titles = _either(titles, self._labels.texts(labels, 1))
         return [pages, names, titles, self._sites.texts(self._sites(lines.text, lines.spans, rows))]

@@ -3,15 +3,19 @@
 from typing import Any, NamedTuple
 
 from stream_som._native.arrays import Array
+from stream_som._native.column import Texts
 from stream_som._native.jit import inlined, kernel
-from stream_som._native.scan import digest, find, mix, widened
+from stream_som._native.scan import SLASH, digest, find, mix, peek, widened
 from stream_som.logs.requests import (
     ABSENT,
     AGENT,
+    CATEGORY,
+    EVENT_NAME,
     LAST_TIME,
     NO_STATUS,
     PATH,
     QUERY,
+    TITLE,
     USER,
     VISITOR,
     Content,
@@ -20,6 +24,9 @@ from stream_som.logs.requests import (
 )
 from stream_som.traffic.views import Cause, IdKind, Kind
 
+LABEL_FIELDS = (CATEGORY, TITLE, EVENT_NAME)
+
+_A, _Z = b"AZ"
 _AMPERSAND, _EQUALS = b"&="
 _DATA_KEYS = tuple(int.from_bytes(key) for key in (b"_rsc", b"_data"))  # Next.js and Remix
 _NOT_ALLOWED = (401, 403, 407)
@@ -59,6 +66,20 @@ def _filled(fields: Array, field: int) -> bool:
 def own_field(fields: Array, use_logins: bool) -> int:
     """The field that holds the site's own id for a line, if it has one."""
     return USER if use_logins and _filled(fields, USER) else VISITOR
+
+
+@kernel
+def describe_pages(pages: Texts, urls: Array) -> None:
+    """Fill in the `folder` and `has_capitals` of each URL, from its page."""
+    for row in range(len(urls)):
+        end, folder, depth, has_capitals = pages.ends[row], 0, 0, False
+        for at in range(find(pages.data, SLASH, pages.starts[row], end), end):
+            byte = peek(pages.data, at, end)
+            depth += byte == SLASH
+            has_capitals = has_capitals or _A <= byte <= _Z
+            if depth == 1:
+                folder = mix(folder, byte | 32)
+        urls[row].folder, urls[row].has_capitals = mix(folder, depth) & 0xFFFFFFFF, has_capitals
 
 
 @kernel
@@ -127,12 +148,13 @@ def _is_miss(url: Any, request: Any) -> bool:
 @kernel
 def choose_rows(
     lines: Lines, urls: Known, methods: Known, policy: Policy, rows: Array, events: Array
-) -> int:
+) -> tuple[int, bool]:
     """Give each line its reason, and start an event for each that the engine may need.
 
-    Fills `lines.skip`, `rows` and the time, kind and goals of `events`. Returns their count.
+    Fills `lines.skip`, `rows` and the time, kind and goals of `events`. Returns their count, and
+    whether any of them has a label.
     """
-    count = 0
+    count, labelled = 0, False
     for line in range(len(lines.facts)):
         request, url = lines.facts[line], urls.facts[urls.entries[line]]
         method = methods.facts[methods.entries[line]]
@@ -157,7 +179,9 @@ def choose_rows(
         event = events[count]
         rows[count], event.time, event.kind, event.goals = line, request.time, kind, goals
         count += 1
-    return count
+        for field in LABEL_FIELDS:
+            labelled = labelled or _filled(lines.spans[line], field)
+    return count, labelled
 
 
 @kernel
@@ -177,7 +201,9 @@ def keep_people(
             reason = Skip.EXCLUDED.value
             event.kind = Kind.GOAL.value if event.kind == Kind.VIEW.value else event.kind
         wanted = event.kind != Kind.GOAL.value or event.goals != 0
-        if agents.facts[agents.entries[at]] and fields[AGENT, 0] != ABSENT:
+        agent = agents.facts[agents.entries[at]]
+        event.browser = agent.browser
+        if agent.is_bot and fields[AGENT, 0] != ABSENT:
             reason, wanted = reason or Skip.BOT.value, False
         elif not (policy.use_pseudonyms or _filled(fields, own_field(fields, policy.use_logins))):
             reason, wanted = reason or Skip.OPTED_OUT.value, False
@@ -257,11 +283,11 @@ def finish_events(
         checked = event.kind not in (Kind.MISS.value, Kind.PROBE.value)
         event.id_kind = _write_ids(fields, policy.use_logins and checked, ids, at)
         with_own_id += event.id_kind != IdKind.PSEUDONYM.value
-        client = clients.facts[clients.entries[at]]
-        event.network, event.browser = client.network, client.browser
+        event.network = clients.facts[clients.entries[at]]
         if event.kind == Kind.VIEW.value:
             url = urls.facts[urls.entries[rows[at]]]
             keys, for_data = _query_keys(lines.text, fields[QUERY, 0], fields[QUERY, 1])
             event.cause = _cause(url, lines.facts[rows[at]], for_data)
+            event.has_capitals = url.has_capitals
             event.shape_key = mix(keys, widened(url.folder)) & 0xFFFFFFFF
     return with_own_id

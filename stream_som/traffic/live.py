@@ -74,7 +74,7 @@ class LiveRequests:
         if identity.anonymous:
             hops = headers.get("x-forwarded-for") or headers.get("x-real-ip") or peer
             address = self._pseudonyms.address(_bytes(hops), b"")
-            ids.append(self._pseudonyms.pseudonym(address, _bytes(headers.get("user-agent", ""))))
+            ids += self._pseudonyms.pseudonyms([address], [_bytes(headers.get("user-agent", ""))])
         return tuple(_bytes(id_) for id_ in ids if id_)
 
     def _judge(self, *fields: str) -> tuple[str, str]:

@@ -1,30 +1,33 @@
 """What a URL is: a page or not, a goal or not, and how its page is spelled."""
 
 import logging
+import operator
 import re
-import zlib
 from collections.abc import Sequence
 from urllib.parse import parse_qsl, urlsplit
 
 import numpy as np
 import polars as pl
 
+from stream_som._native.column import Texts
 from stream_som._native.memo import Results
 from stream_som.errors import UserError
-from stream_som.logs.requests import CATEGORY, EVENT_NAME, HOST, PATH, QUERY, TITLE, Skip
+from stream_som.logs.requests import HOST, PATH, QUERY, Skip
 from stream_som.settings import Settings
 from stream_som.traffic.categories import CategoryFile, listed_pages
 from stream_som.traffic.exclusion import Exclusion
 from stream_som.traffic.files import FileTypes
+from stream_som.traffic.judging import describe_pages
 from stream_som.traffic.patterns import Patterns, Urls, as_name, path_regex
 from stream_som.traffic.private import Masker, masked_label
 from stream_som.traffic.urls import (
     clean_host,
-    clean_path,
+    clean_paths,
     folded,
     language_prefix,
-    page_of_data,
-    without_amp,
+    pages_of_data,
+    rows_with,
+    without_editions,
 )
 
 KEY_MARK = "?"
@@ -38,24 +41,22 @@ URL = np.dtype(
         ("is_probe", "?"),
         ("is_data", "?"),  # it asks for a page's data, and not for the page
         ("has_page_ending", "?"),  # one of `pages.extensions`
+        ("has_capitals", "?"),
         ("folder", "u4"),  # a hash of the path's first part and depth
     ],
     align=True,
 )
 LABELS = np.dtype([("is_excluded", "?"), ("goals", "u1")])
 
-_PROBES = (
-    r"(?i)/\.(env|git|aws|ssh|svn|ds_store)|/(wp-login|wp-config|xmlrpc|phpinfo|eval-stdin)\b"
-    r"|/(phpmyadmin|phpunit|actuator|boaform|hnap1)\b|/etc/passwd|\.(sql|bak)$"
+_PROBE = re.compile(
+    r"(?i)/\.(?:env|git|aws|ssh|svn|ds_store)|/etc/passwd|\.(?:sql|bak)$|/(?:wp-login|wp-config"
+    r"|xmlrpc|phpinfo|eval-stdin|phpmyadmin|phpunit|actuator|boaform|hnap1)(?:[^a-z0-9]|$)"
 )
-_PROBE = re.compile(_PROBES)
 _UNLISTED = ("", "")
 
 
 class PageRules:
     """Judges new URLs, and the labels that events give their pages, each for a `Memo`."""
-
-    label_fields = (CATEGORY, TITLE, EVENT_NAME)
 
     def __init__(self, settings: Settings, secret: bytes) -> None:
         pages, sections = settings.pages, settings.sections
@@ -93,7 +94,7 @@ class PageRules:
         """Take up the text of a category file. If it is refused, nothing changes."""
         rows = [] if text is None else list(listed_pages(text, self.category_file.path))
         links = [urlsplit(row.url if "//" in row.url[:8] else f"//{row.url}") for row in rows]
-        places = self._places([clean_path(link.path) for link in links])
+        places = self._places(clean_paths([link.path for link in links]))
         spellings: dict[str, str] = {}  # the first of each category
         for name in [*(name for _, name in self._rules), *(row.category for row in rows)]:
             spellings.setdefault(folded(name), masked_label(name))
@@ -107,29 +108,34 @@ class PageRules:
     def judge_urls(self, keys: list[str]) -> Results:
         """A `URL` record, and the page, category and title, for each run of `url_fields`."""
         width = len(self.url_fields)
-        written = keys[1::width]
-        asked = list(map(clean_path, written))
-        behind = list(map(page_of_data, asked))
-        paths = [page or path for page, path in zip(behind, asked, strict=True)]
-        queries = keys[2::width] if QUERY in self.url_fields else [""] * len(paths)
-        urls = Urls(list(map(clean_host, keys[0::width])), paths, self._places(paths), queries)
+        written, hosts = keys[1::width], list(map(clean_host, keys[0::width]))
+        queries = keys[2::width] if QUERY in self.url_fields else [""] * len(written)
+        paths, facts = clean_paths(written), np.zeros(len(written), URL)
+        # A folder's name may hold a dot.
+        files = [row for row in self._file_types.files(paths) if not written[row].endswith("/")]
+        facts["skip"][files] = Skip.ASSET
+        facts["has_page_ending"][self._file_types.pages(paths)] = True
+        facts["is_probe"][rows_with(_PROBE, paths)] = True
+        for row, page in pages_of_data(paths).items():
+            paths[row], facts["is_data"][row], facts["skip"][row] = page, True, Skip.NONE
+        machine = self._machine.match(Urls(hosts, paths, paths, queries))
+        facts["skip"][machine & (facts["skip"] == Skip.NONE)] = Skip.MACHINE_PATH
 
-        facts = np.array([*map(self._facts, written, paths, urls.places, behind)], URL)
-        machine = self._machine.match(Urls(urls.hosts, paths, paths, queries))
-        facts["skip"][machine & (facts["skip"] == 0)] = Skip.MACHINE_PATH
+        urls = Urls(hosts, paths, self._places(paths), queries)
         for bit, goal in enumerate(self._goals):
             facts["goals"] |= goal.match(urls).astype(np.uint8) << bit
-
         names, titles = self._labels(urls)
         facts["skip"][self.exclusion.match(urls, names)] = Skip.EXCLUDED
-        pages = [
-            host + self._with_query(self._masker.path(place), query)
-            for host, place, query in zip(urls.hosts, urls.places, queries, strict=True)
-        ]
+
+        places = self._masker.paths(urls.places)
+        if self._query_keys:
+            places = list(map(self._with_query, places, queries))
+        pages = list(map(operator.add, hosts, places))
+        describe_pages(Texts.of("\n".join([*pages, ""]).encode()), facts)
         return Results(facts, (pages, names, titles))
 
     def judge_labels(self, keys: list[str]) -> Results:
-        """A `LABELS` record, and the category and title, for each run of `label_fields`."""
+        """A `LABELS` record, and the category and title, for each run of `LABEL_FIELDS`."""
         plain = [folded(name) for name in keys[0::3]]
         names = [self._spellings.get(name) or masked_label(name) for name in plain]
         facts = np.zeros(len(names), LABELS)
@@ -140,27 +146,9 @@ class PageRules:
             facts["goals"] |= reached << bit
         return Results(facts, (names, list(map(masked_label, keys[1::3]))))
 
-    def _facts(self, written: str, path: str, place: str, behind: str | None) -> tuple[int, ...]:
-        """The fields of `URL`, as far as no pattern decides them."""
-        path = path.lower()
-        parts = place.lower().encode().split(b"/")
-        # A folder's name may hold a dot, and only a page has data of its own.
-        is_file = not (behind or written.endswith("/")) and self._file_types.is_file(path)
-        return (
-            Skip.ASSET if is_file else Skip.NONE,
-            0,
-            bool(_PROBE.search(path)),
-            bool(behind),
-            path.rpartition(".")[2] in self._file_types.pages,
-            zlib.crc32(parts[1], len(parts)),
-        )
-
     def _places(self, paths: list[str]) -> list[str]:
         """The paths without what tells only which edition of a page they are."""
-        places = self._without_prefixes(paths)
-        places = [
-            without_amp(self._language.sub("", without_amp(place))) or "/" for place in places
-        ]
+        places = without_editions(self._without_prefixes(paths), self._language)
         return self._without_prefixes(places)  # one may stand before the language, or after it
 
     def _without_prefixes(self, paths: list[str]) -> list[str]:

@@ -3,6 +3,8 @@
 import hashlib
 import re
 
+from stream_som.traffic.urls import rows_with
+
 MASK = "_"
 MAX_LABEL_CHARACTERS = 200
 
@@ -41,7 +43,7 @@ _CHARACTER_CLASSES = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _WORD_BREAKS = re.compile(r"[-_]")
 
 _WORTH_A_LOOK = re.compile(
-    r"[@:]|\d\.\d|[A-Za-z\d]{12}|-[\dA-Fa-f]{4}-[\dA-Fa-f]{4}-|[a-z\d][A-Z]"
+    r"[@:]|[0-9]\.[0-9]|[A-Za-z0-9]{16}|-[0-9A-Fa-f]{4}-[0-9A-Fa-f]{4}-|[a-z0-9][A-Z]|[0-9][a-z]+[0-9]"
     r"|(?i:reset|passw|token|verif|confirm|activat|unsub|optout|invit|magic|auth|login|signin"
     r"|session|recover|otp|sso)"
 )
@@ -54,6 +56,12 @@ class Masker:
     def __init__(self, secret: bytes) -> None:
         self._key = hashlib.sha256(b"stream-som page ids\n" + secret).digest()
 
+    def paths(self, paths: list[str]) -> list[str]:
+        masked = paths.copy()
+        for row in rows_with(_WORTH_A_LOOK, paths):
+            masked[row] = self.path(paths[row])
+        return masked
+
     def path(self, path: str) -> str:
         """
         >>> mask = Masker(b"key").path
@@ -62,8 +70,6 @@ class Masker:
         >>> mask("/d/9f86d081884c7d659a2feaa0"), mask("/product/9f86d081884c7d659a2feaa0")
         ('/d/_9e5e63e4ac', '/product/9f86d081884c7d659a2feaa0')
         """
-        if not _WORTH_A_LOOK.search(path):
-            return path
         parts, personal, public = [], False, False
         for part in path.split("/"):
             parts.append(self._part(part, personal=personal, public=public))

@@ -6,13 +6,15 @@ import re
 import unicodedata
 from urllib.parse import unquote
 
+import polars as pl
+
 # CloudFront encodes a path a second time, and a proxy before it may do so again.
 _DECODINGS = 3
 
 _HOST = re.compile(
     r"(?:(?:www|m|amp)\.(?=.*\.))?([a-z0-9_.-]{1,80}\.[a-z][a-z0-9-]{0,23})\.?(?::\d+)?"
 )
-_PLAIN_PATH = re.compile(r"(?:/[\w~+,=:@-][\w~+,=:@.-]*+)++", re.ASCII)
+_UNCLEAN = re.compile(r"^[^/]|^$|[^ -~]|[%;#?\\]|//|/\.|/(?i:index|default)\.")
 _NOT_PATH = re.compile(r"[?#].*|;[^/]*|[\x00-\x1f]", re.DOTALL)
 _INDEX_PAGE = re.compile(r"/(?:index|default)\.(?:s?html?|php|aspx?|jsp)$", re.IGNORECASE)
 
@@ -25,10 +27,24 @@ _DATA_URLS = (
 )
 """Where a click fetches only a page's data. The group is the page's own path."""
 _DATA_URL = re.compile("|".join(_DATA_URLS))
-_DATA_ENDINGS = (".json", "payload.js", ".data", ".rsc")
+_DATA_ENDING = re.compile(r"(?:\.json|payload\.js|\.data|\.rsc)$")
 
 # A last part `amp` marks a copy only after a slug or a number: /guitars/amp is a page of its own.
-_AMP = re.compile(r"^/amp(?=/)|\.amp(?=(?:\.html?)?$)|(?P<slug>[-\d][^/]*)/amp$", re.IGNORECASE)
+_AMP = re.compile(
+    r"(?:^|(?<=^/..)|(?<=^/..-..))/amp(?=/)|\.amp(?=(?:\.html?)?$)|(?P<slug>[-\d][^-\d/]*+)/amp$",
+    re.IGNORECASE,
+)
+_AMP_MARK = re.compile(r"(?i)[/.]amp")
+_SHORT_FOLDER = re.compile(r"^/[A-Za-z]{2,3}(?:[-_/]|$)")
+
+_FEW = 50  # texts, which Python searches in less time than a call of Polars takes
+
+
+def rows_with(regex: re.Pattern[str], texts: list[str]) -> list[int]:
+    """Where a regex is found among some texts. Polars must be able to read it too."""
+    if len(texts) <= _FEW:
+        return [row for row, text in enumerate(texts) if regex.search(text)]
+    return pl.Series(texts).str.contains(regex.pattern).arg_true().to_list()
 
 
 @functools.lru_cache(4096)
@@ -54,26 +70,35 @@ def clean_path(path: str) -> str:
     >>> [clean_path(path) for path in ("//a/./b/../caf%25C3%25A9/index.html;s=1", "news/")]
     ['/a/café', '/news']
     """
-    if not _PLAIN_PATH.fullmatch(path):
-        path = _NOT_PATH.sub("", decoded(path)).replace("\\", "/")
-        path = posixpath.normpath("/" + path.lstrip("/"))
-    return (_INDEX_PAGE.sub("", path) or "/") if "." in path else path
+    path = _NOT_PATH.sub("", decoded(path)).replace("\\", "/")
+    return _INDEX_PAGE.sub("", posixpath.normpath("/" + path.lstrip("/"))) or "/"
 
 
-def page_of_data(path: str) -> str | None:
-    """The page whose data a clean path holds, if it is such a path.
+def clean_paths(paths: list[str]) -> list[str]:
+    cleaned = [path.removesuffix("/") or "/" for path in paths]
+    for row in rows_with(_UNCLEAN, paths):
+        cleaned[row] = clean_path(paths[row])
+    return cleaned
 
-    >>> [page_of_data(p) for p in ("/_next/data/b7/en/a.json", "/__data.json", "/a.json")]
-    ['/en/a', '/', None]
+
+def pages_of_data(paths: list[str]) -> dict[int, str]:
+    """For each clean path that holds a page's data, by its place in the list, that page.
+
+    >>> pages_of_data(["/_next/data/b7/en/a.json", "/a.json", "/__data.json"])
+    {0: '/en/a', 2: '/'}
     """
-    if path.endswith(_DATA_ENDINGS) and (data := _DATA_URL.fullmatch(path)):
-        return "".join(data.groups("")) or "/"
-    return None
+    found = ((row, _DATA_URL.fullmatch(paths[row])) for row in rows_with(_DATA_ENDING, paths))
+    return {row: "".join(data.groups("")) or "/" for row, data in found if data}
 
 
-def without_amp(path: str) -> str:
-    """The page of which a path is the AMP copy, or else the path itself."""
-    return _AMP.sub(r"\g<slug>", path) if "amp" in path.lower() else path
+def without_editions(paths: list[str], language: re.Pattern[str]) -> list[str]:
+    """Clean paths without their language, and without the mark of an AMP copy."""
+    places = paths.copy()
+    for row in rows_with(_AMP_MARK, paths):
+        places[row] = _AMP.sub(r"\g<slug>", paths[row])
+    for row in rows_with(_SHORT_FOLDER, places):
+        places[row] = language.sub("", places[row]) or "/"
+    return places
 
 
 def language_prefix(languages: tuple[str, ...]) -> re.Pattern[str]:

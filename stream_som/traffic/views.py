@@ -46,6 +46,7 @@ EVENT = np.dtype(
         ("goals", "u1"),  # a bit for each goal reached
         ("id_kind", "u1"),  # an `IdKind`
         ("cause", "u1"),  # a `Cause`
+        ("has_capitals", "?"),  # the page has ASCII ones
         ("network", "<u2"),  # a keyed hash of the address, far too short to give it away
         ("browser", "u1"),  # a hash of the agent, or 0 if there is none
         ("shape_key", "<u4"),  # a hash of the page's first folder, its depth and the query's keys

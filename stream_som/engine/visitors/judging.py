@@ -8,7 +8,7 @@ from stream_som._native.arrays import Array
 from stream_som._native.column import Texts
 from stream_som._native.index import hash_of
 from stream_som._native.jit import helper, inlined, kernel
-from stream_som._native.scan import digest, mix, prefetch, widened
+from stream_som._native.scan import digest, mix, peek, prefetch, widened
 from stream_som.engine.visitors.background import MOMENT_SECONDS, is_automatic, note_shape
 from stream_som.engine.visitors.behaviour import (
     SUSPECTS,
@@ -32,6 +32,7 @@ from stream_som.engine.visitors.people import (
     link_of,
     link_to_login,
     no_id,
+    quick_row_of,
     row_of,
     set_link,
     vacate,
@@ -218,7 +219,7 @@ def _look_ahead(rows: Rows, row: int, table: TableArrays, memory: Memory, scratc
     if row < len(rows.events):
         visitor, pages = id_in(rows.visitors, row), rows.pages
         page, hashes = (
-            _hash_page(pages, row, visitor.key, scratch.folded),
+            _hash_page(rows, row, visitor.key, scratch.folded),
             scratch.hashes[row % AHEAD],
         )
         hashes.visitor, hashes.page, hashes.visitors_page = visitor.key, page.key, page.for_visitor
@@ -229,14 +230,15 @@ def _look_ahead(rows: Rows, row: int, table: TableArrays, memory: Memory, scratc
 
 
 @inlined
-def _hash_page(pages: Texts, row: int, visitor: int, folded: Array) -> _Page:
+def _hash_page(rows: Rows, row: int, visitor: int, folded: Array) -> _Page:
     """The hashes ignore the case of ASCII letters."""
-    page = pages.data[pages.starts[row] : pages.ends[row]]
-    if len(page) <= len(folded):
-        for at in range(len(page)):
-            folded[at] = page[at] | (32 if _A <= page[at] <= _Z else 0)
-        page = folded[: len(page)]
-    return _Page(digest(page, 0, len(page), 0), digest(page, 0, len(page), visitor))
+    text, start, end = rows.pages.data, rows.pages.starts[row], rows.pages.ends[row]
+    if rows.events[row].has_capitals and end - start <= len(folded):
+        for at in range(end - start):
+            byte = peek(text, start + at, end)
+            folded[np.uint32(at)] = byte | 32 if _A <= byte <= _Z else byte
+        text, start, end = folded, 0, end - start
+    return _Page(digest(text, start, end, 0), digest(text, start, end, visitor))
 
 
 @inlined
@@ -276,7 +278,7 @@ def _judge(
     verdict = Skip.NONE.value
     if event.kind == Kind.VIEW.value:
         if who.key != best.key:
-            page = _hash_page(rows.pages, row, who.key, folded)
+            page = _hash_page(rows, row, who.key, folded)
         verdict = _judge_view(event, who, page.for_visitor, table, memory, limits, out)
         # A goal may be a pixel, but not a link that was only prefetched.
         if verdict and (verdict != Skip.BACKGROUND.value or event.cause == Cause.SCRIPT.value):
@@ -309,7 +311,7 @@ def _identify(rows: Rows, row: int, best: Id, table: TableArrays, results: Resul
         cookie = no_id(cookie)
     while True:
         device = cookie if is_given(cookie) else pseudonym
-        own = row_of(table, best, False)
+        own = quick_row_of(table, best, False)
         link = link_of(table, best) if own == NOBODY else NOBODY
         if own != NOBODY and is_given(device) and event.kind == Kind.VIEW.value:
             record = table.records[own]
@@ -319,7 +321,7 @@ def _identify(rows: Rows, row: int, best: Id, table: TableArrays, results: Resul
             if is_crowd(record, device.key, browser):
                 _depart(table, own, row, results)
                 link = Shared.BY_CROWD.value
-                set_link(table, best, link, time)
+                set_link(table.links, best, link, time)
         if link != Shared.BY_CROWD.value:
             break
         kind = IdKind.COOKIE.value if is_given(cookie) else IdKind.PSEUDONYM.value
@@ -397,7 +399,7 @@ def _settle_identity(
     record = records[out.visitor]
     record.role = max(widened(record.role), Role.VISITOR.value)
     if who.is_linked:
-        set_link(table, who.id, who.row, time)
+        set_link(table.links, who.id, who.row, time)
     elif who.kind == IdKind.LOGIN.value:
         record.role = Role.LOGIN.value
         link_to_login(table, who.device, widened(out.visitor), time)

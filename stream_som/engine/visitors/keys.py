@@ -11,7 +11,7 @@ from stream_som._native.state import require
 DATED_KEY = np.dtype([("key", "i8"), ("time", "u4"), ("value", "i4")])
 """An entry of an open-addressing table. Key 0 is a free slot. The last row counts the keys."""
 
-_MIN_SLOTS = 1 << 12
+_MIN_SLOTS = 1 << 14  # a smaller table would have to be made anew too often
 _SLOTS_PER_KEY = 2.5  # when a table is made. It is made anew at 1.4, so a key costs 23 to 40 bytes.
 
 

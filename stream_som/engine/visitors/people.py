@@ -52,13 +52,18 @@ def is_given(id_: Id) -> bool:
     return id_.end > id_.start
 
 
-@helper
-def row_of(table: TableArrays, id_: Id, adding: bool) -> int:
-    """The row under an id, or `NOBODY`."""
+@inlined
+def quick_row_of(table: TableArrays, id_: Id, adding: bool) -> int:
+    """The row under an id, or `NOBODY`. This is for the one search that every line needs."""
     if not is_given(id_):
         return NOBODY
     hashed = hash_of(table.ids, id_.text, id_.start, id_.end)
     return number(table.ids, hashed, id_.text, id_.start, id_.end, adding)
+
+
+@helper
+def row_of(table: TableArrays, id_: Id, adding: bool) -> int:
+    return quick_row_of(table, id_, adding)
 
 
 @inlined
@@ -78,12 +83,12 @@ def link_of(table: TableArrays, id_: Id) -> int:
 
 
 @helper
-def set_link(table: TableArrays, id_: Id, value: int, time: int) -> None:
-    entry = entry_for(table.links, id_.key)
-    put(table.links, entry, id_.key, max(time, widened(entry.time)), value)
+def set_link(links: Array, id_: Id, value: int, time: int) -> None:
+    entry = entry_for(links, id_.key)
+    put(links, entry, id_.key, max(time, widened(entry.time)), value)
 
 
-@helper
+@inlined
 def earlier_self(table: TableArrays, row: int, is_login: bool, cookie: Id, pseudonym: Id) -> int:
     """The row whose profile should move to a line's best id, whose own row may be `NOBODY`."""
     found, new_cookie = NOBODY, row == NOBODY
@@ -102,7 +107,9 @@ def earlier_self(table: TableArrays, row: int, is_login: bool, cookie: Id, pseud
 def link_to_login(table: TableArrays, device: Id, row: int, time: int) -> None:
     link = link_of(table, device)
     if is_given(device) and link != Shared.BY_CROWD.value:
-        set_link(table, device, row if link in (NOBODY, row) else Shared.BY_LOGINS.value, time)
+        set_link(
+            table.links, device, row if link in (NOBODY, row) else Shared.BY_LOGINS.value, time
+        )
 
 
 @inlined
