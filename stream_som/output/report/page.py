@@ -65,21 +65,14 @@ class MapView(NamedTuple):
         return cls(figures.lattice, figures.segment_of_cell, figures.u_matrix, visitors, pages)
 
 
-def render(
-    summary: dict[str, Any] | None,
-    view: MapView | None,
-    timeline: Sequence[Revised] = (),
-    *,
-    refresh_seconds: int = 0,
-) -> str:
+def render(summary: dict[str, Any], view: MapView | None, timeline: Sequence[Revised] = ()) -> str:
     """The whole page."""
     return _TEMPLATES.get_template("page.html").render(
-        site=summary and summary.get("site"),
+        site=summary.get("site"),
         policy=content_policy(),
         style=STYLE,
         script=SCRIPT,
-        body=body(summary, view, timeline) if summary else "",
-        refresh_seconds=refresh_seconds,
+        body=body(summary, view, timeline),
     )
 
 
