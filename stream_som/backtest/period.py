@@ -38,8 +38,13 @@ def since_snapshot(summary: Summary, before: Summary) -> Summary:
     }
     shares, shares_before = _view_shares(segments), _view_shares(before["segments"])
     comparison = [
-        {"id": id_, "view_share": shares.get(id_), "view_share_before": shares_before.get(id_)}
-        for id_ in shares | shares_before
+        {
+            "id": id_,
+            "name": entry["name"],
+            "view_share": shares.get(id_),
+            "view_share_before": shares_before.get(id_),
+        }
+        for id_, entry in (earlier | {entry["id"]: entry for entry in segments}).items()
     ]
     comparison.sort(key=lambda row: (row["view_share_before"] or 0) - (row["view_share"] or 0))
     return summary | {

@@ -5,6 +5,7 @@ A finding is made only when chance is an unlikely cause of it.
 
 import math
 from collections import Counter
+from enum import StrEnum, auto
 from typing import Any, NamedTuple
 
 from stream_som.output.report.words import seconds_between
@@ -33,9 +34,15 @@ class Goal(NamedTuple):
     leader: Entry | None
 
 
+class Kind(StrEnum):
+    BORN = auto()
+    RETIRED = auto()
+    DRIFT = auto()
+
+
 class Change(NamedTuple):
     time: str
-    kind: str  # "born", "retired" or "drift"
+    kind: Kind
     details: dict[str, Any]
 
 
@@ -48,6 +55,8 @@ class Shortfall(NamedTuple):
 
 
 class Findings:
+    """A summary's segments, and what stands out among them. An audience is any but `general`."""
+
     def __init__(self, summary: dict[str, Any]) -> None:
         self._summary = summary
         self.segments: list[Entry] = summary["segments"]
@@ -114,8 +123,8 @@ class Findings:
     @property
     def changes(self) -> list[Change]:
         """The period's new audiences, retired ones and drift alarms, oldest first."""
-        changes = [Change(entry["born"], "born", entry) for entry in self.newcomers]
-        for kind, key in (("retired", "retired_segments"), ("drift", "drift")):
+        changes = [Change(entry["born"], Kind.BORN, entry) for entry in self.newcomers]
+        for kind, key in ((Kind.RETIRED, "retired_segments"), (Kind.DRIFT, "drift")):
             changes += [Change(item.get("time") or "", kind, item) for item in self._summary[key]]
         return sorted((c for c in changes if c.time >= self._start), key=lambda change: change.time)
 

@@ -28,8 +28,6 @@ _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader("stream_som.output.report"),
     autoescape=True,
     undefined=jinja2.StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
 )
 _TEMPLATES.globals.update(daily_bars=pictures.daily_bars, line=pictures.line, period=words.period)
 _TEMPLATES.filters.update(

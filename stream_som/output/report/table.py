@@ -7,9 +7,11 @@ from typing import Any
 import polars as pl
 
 from stream_som._native.arrays import Array
-from stream_som.output.report.words import counted, period
+from stream_som.output.report.findings import Change, Findings, Kind
+from stream_som.output.report.words import counted, moment, period
 from stream_som.output.spreadsheet import as_csv
 
+_LATEST_CHANGES = 5
 _JOINERS = "\u200c\u200d"  # invisible, but part of Persian and Indic spelling
 
 
@@ -25,7 +27,7 @@ def aligned(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(printable("  ".join(row)) for row in padded)
 
 
-def totals(summary: dict[str, Any]) -> str:
+def _totals(summary: dict[str, Any]) -> str:
     counts = {
         "line": summary["lines"],
         "page view": summary["page_views"],
@@ -36,33 +38,68 @@ def totals(summary: dict[str, Any]) -> str:
 
 
 def summary_text(summary: dict[str, Any]) -> str:
+    """What `replay` and `report` print."""
     skipped = sorted(summary["skipped"].items(), key=lambda item: -item[1])
-    lines = [totals(summary)]
+    lines = [_totals(summary)]
     if span := summary.get("period"):
         lines.append(f"Period: {period(span['first'], span['last'])} (UTC)")
     if skipped:
         lines.append("Skipped: " + ", ".join(f"{count:,} {reason}" for reason, count in skipped))
-    if segments := summary["segments"]:
-        goals = list(segments[0]["goals"])
-        rows = [["id", "share", "visitors", "views", *goals, "segment"]]
-        for entry in segments:
-            counts = [str(entry["id"]), f"{entry['share']:.1%}", f"{entry['visitors']:,}"]
-            rates = [f"{entry['goals'][goal]['rate']:.1%}" for goal in goals]
-            rows.append([*counts, f"{entry['views']:,}", *rates, entry["name"]])
-        lines += ["", aligned(rows)]
-    scores = summary.get("scores", {})
+    blocks = ["\n".join(lines)]
+    if summary["segments"]:
+        blocks.append(_segments_text(summary["segments"]))
+    if "snapshot" in summary:
+        blocks.append(_shifts_text(summary))
+    if changes := Findings(summary).changes[-_LATEST_CHANGES:]:
+        blocks.append("\n".join(printable(_change_text(change)) for change in changes))
+    if "segments" in summary.get("scores", {}):
+        blocks.append(_scores_text(summary["scores"]))
+    return "\n\n".join(blocks)
+
+
+def _segments_text(segments: list[dict[str, Any]]) -> str:
+    goals = list(segments[0]["goals"])
+    rows = [["id", "share", "visitors", "views", *goals, "segment"]]
+    for entry in segments:
+        counts = [str(entry["id"]), f"{entry['share']:.1%}", f"{entry['visitors']:,}"]
+        rates = [f"{entry['goals'][goal]['rate']:.1%}" for goal in goals]
+        rows.append([*counts, f"{entry['views']:,}", *rates, entry["name"]])
+    return aligned(rows)
+
+
+def _shifts_text(summary: dict[str, Any]) -> str:
+    rows = [["id", "snapshot", "this run", "segment"]]
+    for shift in summary["snapshot"]["segments"]:
+        shares = shift["view_share_before"], shift["view_share"]
+        cells = ["-" if share is None else f"{share:.1%}" for share in shares]
+        rows.append([str(shift["id"]), *cells, shift["name"]])
+    return f"Share of page views:\n{aligned(rows)}"
+
+
+def _change_text(change: Change) -> str:
+    when, details = moment(change.time) if change.time else "Earlier", change.details
+    if change.kind is Kind.DRIFT:
+        return (
+            f"{when}: visitors began to read in new ways; the error rose {details['rise'] - 1:.0%}."
+        )
+    event = (
+        "appeared"
+        if change.kind is Kind.BORN
+        else f"was retired in favour of {details['successor']}"
+    )
+    return f"{when}: segment {details['id']} ({details['name']}) {event}."
+
+
+def _scores_text(scores: dict[str, Any]) -> str:
     labels = [(name, score) for name, score in scores.items() if isinstance(score, dict)]
-    if labels:
-        rows = [[*_score_cells(score), name.replace("_", " ")] for name, score in labels]
-        lines += ["", aligned([["foresight", "switching", "label"], *rows])]
-        lines += scores["rules_that_win"]
-    lines += [
-        f"Drift at {a['time']}: the error rose {a['rise'] - 1:.0%}." for a in summary["drift"][-3:]
-    ]
-    return "\n".join(lines)
+    rows = [[*_score_cells(score), name.replace("_", " ")] for name, score in labels]
+    return "\n".join(
+        [aligned([["foresight", "switching", "label"], *rows]), *scores["rules_that_win"]]
+    )
 
 
 def comparison_text(results: list[dict[str, Any]]) -> str:
+    """What `compare` prints."""
     rows = [
         [
             "rank",
