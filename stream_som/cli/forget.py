@@ -54,7 +54,7 @@ def forget(
 
         require(kafka, "bootstrap_servers")
         forget_in_kafka(kafka, ids)
-    click.echo(f"nothing is held now for {len(ids):,} visitor id{'s' * (len(ids) > 1)}")
+    click.echo(f"erased whatever was held for {len(ids):,} visitor id{'s' * (len(ids) > 1)}")
 
 
 def _ids(arguments: Sequence[str]) -> list[bytes]:

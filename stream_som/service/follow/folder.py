@@ -55,7 +55,7 @@ class Folder:
         return True
 
     def release(self) -> None:
-        self._lock.release()
+        self._lock.release(force=True)
 
     def _own_files(self) -> list[Path]:
         return [file for pattern in _OWN_FILES for file in self.path.glob(pattern)]
@@ -100,12 +100,15 @@ class Folder:
         request = self.path / f"forget-{secrets.token_hex(8)}.ids"
         with replacing(request) as (file,):
             file.writelines(visitor + b"\n" for visitor in visitors)
-            if os.geteuid() == 0:
-                owner = self.path.stat()
-                os.fchown(file.fileno(), owner.st_uid, owner.st_gid)
+            owner = self.path.stat()  # the service must be able to read it
+            with suppress(PermissionError):
+                os.fchown(file.fileno(), -1 if os.geteuid() else owner.st_uid, owner.st_gid)
         return request
 
     def requests(self) -> dict[Path, list[bytes]]:
         """The visitors in each request that waits."""
-        files = sorted(self.path.glob("forget-*.ids"))
-        return {file: file.read_bytes().split(b"\n")[:-1] for file in files}
+        found = {}
+        for file in sorted(self.path.glob("forget-*.ids")):
+            with suppress(FileNotFoundError):  # it has just been carried out
+                found[file] = file.read_bytes().split(b"\n")[:-1]
+        return found

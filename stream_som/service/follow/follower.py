@@ -31,6 +31,7 @@ from stream_som.traffic.checkup import Checkup
 from stream_som.traffic.views import Views
 
 _IDLE_SECONDS = 0.2  # lets lines gather, since batches are cheaper
+_LOCK_SECONDS = 1.0
 _BUSY_BYTES = 1 << 20  # a batch this large gains nothing by waiting
 _SAVING_SHARE = 0.05  # of the time, at most, goes on the saves that late lines need
 
@@ -46,7 +47,11 @@ class Follower:
 
     def run(self) -> None:
         """Follow the log until asked to stop."""
-        if not self._folder.acquire():
+        # While a request waits, it may be `stream-som forget` that holds the folder.
+        while self._folder.requests() and not self._folder.acquire(_LOCK_SECONDS):
+            if self._status.stopping.is_set():
+                return
+        if not self._folder.acquire(_LOCK_SECONDS):
             raise UserError(
                 f"{self._folder.path} is in use by another service; stop that one first"
             )
@@ -84,7 +89,8 @@ class Follower:
         self._status.waiting_for = ""
 
     def close(self) -> None:
-        self._save()
+        if self._status.unsaved_lines:
+            self._save()
         self._tail.close()
         self._output.close()
 

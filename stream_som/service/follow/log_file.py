@@ -147,17 +147,18 @@ class LogFile:
     def bookmark(self, times: LineTimes) -> Bookmark:
         done = self._recent[: len(self._recent) - len(self.unfinished)]
         recent = done.split(b"\n")[len(done) < self.offset : -1]
+        lines = self._lines - self.unfinished.count(b"\n")  # Docker cuts a long line in several
         first = self._head[: self.offset].split(b"\n")[:-1]
         return Bookmark(
             target=str(self.listed.target),
             inode=self.listed.inode,
             modified=self._modified,
             offset=self.offset,
-            lines=self._lines,
+            lines=lines,
             header=self.header,
             head=Digest.of(self._head),
             tail=Digest.of(done[-_TAIL_BYTES:]),
             distinct=self.distinct,
             first=next(iter(landmarks(first, 1, self.header, times)), None),
-            recent=tuple(landmarks(recent, self._lines - len(recent) + 1, self.header, times)),
+            recent=tuple(landmarks(recent, lines - len(recent) + 1, self.header, times)),
         )

@@ -35,11 +35,11 @@ def list_files(path: Path, earlier_targets: Sequence[Path]) -> list[Listed]:
     now = path.resolve()
     skipped = _between(earlier_targets[-1], now) if earlier_targets else []
     targets = [target for target in dict.fromkeys([*earlier_targets, *skipped]) if target != now]
-    files = [file for target in targets for file in _listed(_family(target), target)]
     own_name = path.parent.resolve() / path.name
-    beside_link = _rotations(own_name) if own_name != now else []
-    files += _listed([*beside_link, *_family(now)], now)
-    return list({file.inode: file for file in files}.values())
+    files = _listed(_rotations(own_name), now) if own_name != now else []
+    files += [file for target in (*targets, now) for file in _listed(_family(target), target)]
+    latest = {file.inode: file for file in files}  # one file may be found under two names
+    return [file for file in files if latest[file.inode] is file]
 
 
 def _listed(paths: Sequence[Path], target: Path) -> list[Listed]:

@@ -30,7 +30,7 @@ class Directory(Protocol):
 
 class EngineDirectory:
     def __init__(self, status: Status) -> None:
-        self._status = status
+        self._status, self._renewing = status, asyncio.Lock()
         self._catalogue, self._fresh_until = Catalogue(), 0.0
 
     async def assignment(self, visitor: bytes) -> dict[str, Any] | None:
@@ -41,9 +41,11 @@ class EngineDirectory:
         return await asyncio.to_thread(self._ask, look_up)
 
     async def catalogue(self) -> Catalogue:
-        if time.monotonic() > self._fresh_until:
-            self._catalogue = await asyncio.to_thread(self._ask, _catalogue_of)
-            self._fresh_until = time.monotonic() + _CATALOGUE_SECONDS * bool(self._catalogue.names)
+        async with self._renewing:  # requests that come meanwhile share the one renewal
+            if time.monotonic() > self._fresh_until:
+                self._catalogue = await asyncio.to_thread(self._ask, _catalogue_of)
+                if self._catalogue.names:
+                    self._fresh_until = time.monotonic() + _CATALOGUE_SECONDS
         return self._catalogue
 
     def _ask(self, question: Callable[[Engine], Result]) -> Result:

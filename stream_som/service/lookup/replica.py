@@ -1,5 +1,6 @@
 """A copy of the output topics in memory. It needs no other instance, so any number can run."""
 
+import gc
 import logging
 import threading
 import time
@@ -49,6 +50,7 @@ class Replica:
         """Follow the topics until asked to stop."""
         self._table.update([b"-"], [None])  # compiles the kernels before any request waits on them
         self._table.get(b"-")
+        gc.freeze()  # or a full collection would hold up requests while it walks the libraries
         output = self._kafka.output_topic
         for rows in follow_tables(self._kafka, [output, f"{output}-segments"], self.stopping):
             self.take(rows)

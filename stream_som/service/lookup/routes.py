@@ -27,6 +27,7 @@ from stream_som.traffic.live import LiveRequests
 TOKEN_VARIABLE = "STREAM_SOM_LOOKUP_TOKEN"
 
 _CATEGORY_SECONDS = 1.0  # between looks at the category file
+_PAGE = "x-original-uri"
 _VISITORS = "/visitors/"
 _OUTCOMES = ("known", "unknown", "first_view", "opted_out", "catalogue", "unavailable", "refused")
 _HEADER_SAFE = " " + string.punctuation.replace("%", "")
@@ -91,7 +92,9 @@ class Lookups:
         headers = {name.lower(): value for name, value in request.headers.items()}
         if "cookie" in headers:
             headers["cookie"] = "; ".join(request.headers.getall("Cookie"))
-        asked = self._requests.read(headers, request.remote or "")
+        # A page is slow to judge, and matters only for a visitor who is not known.
+        page, peer = {_PAGE: headers.pop(_PAGE, "")}, request.remote or ""
+        asked = self._requests.read(headers, peer)
         if asked.refuses:
             return "opted_out", _headers()
         for visitor in asked.ids:
@@ -101,6 +104,7 @@ class Lookups:
                 interests = found.get("interests", ())
                 return "known", _headers(found["segment"], found["segment_name"], interests)
         catalogue = await self._directory.catalogue()
+        asked = self._requests.read(headers | page, peer)
         segment = catalogue.first_view(asked.page, asked.category)
         return "first_view", _headers(segment, catalogue.names.get(segment, "general"))
 

@@ -1,50 +1,51 @@
-"""The output topic as a table in memory, at about 90 bytes a visitor."""
+"""The output topic as a table in memory, at about 80 bytes a visitor."""
 
-import io
+import struct
 import threading
 import time
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from datetime import datetime
+from typing import Any
 
+import msgspec
 import numpy as np
-import polars as pl
 
 from stream_som._native import index
 from stream_som._native.arrays import Array, grown
-from stream_som._native.column import Texts, to_text
+from stream_som._native.column import Texts, byte_array, to_text
 from stream_som._native.index import IndexArrays, StringIndex
 from stream_som._native.jit import kernel
 
-_INTERESTS = 3
-_COUNTS = ("cell", "row", "col", "segment", "views")
-_ROW = np.dtype(
-    [
-        ("held", "?"),  # false once the visitor has a tombstone
-        ("time", "u4"),
-        *((name, "u4") for name in _COUNTS),
-        ("distance", "f4"),
-        *((f"interest_{place}", "u4") for place in range(_INTERESTS)),
-        *((f"weight_{place}", "f4") for place in range(_INTERESTS)),  # 0 for no interest
-    ]
-)
-_MESSAGE = pl.Schema(
-    {
-        "time": pl.String(),
-        **dict.fromkeys(_COUNTS, pl.UInt32()),
-        "segment_name": pl.String(),
-        "distance": pl.Float32(),
-        "interests": pl.List(pl.Struct({"segment": pl.UInt32(), "weight": pl.Float32()})),
-    }
-)
-_TIME = "%Y-%m-%dT%H:%M:%SZ"
+_ROW = struct.Struct("<?IHHHIIf3I3H")
+"""Whether the visitor is held; time, cell, row, col, segment, views and distance; then the
+segments of three interests, and their weights."""
+
+_TOMBSTONE = bytes(_ROW.size)
 _DECIMALS = 4
+_WEIGHT_UNITS = 10**_DECIMALS
 # Dropping forgotten ids rebuilds the index, so it waits until there are many, or for this long.
 _SWEEP_SHARE, _SWEEP_SECONDS = 1 / 8, 3600.0
 
 
-class _Parsed(NamedTuple):
-    rows: Array  # not `held` where a message is no assignment
-    names: dict[int, str]
+class _Interest(msgspec.Struct, gc=False):
+    segment: int
+    weight: float
+
+
+class _Message(msgspec.Struct, gc=False):
+    time: datetime
+    cell: int
+    row: int
+    col: int
+    segment: int
+    segment_name: str
+    distance: float
+    views: int
+    interests: tuple[_Interest, ...] = ()
+
+
+_NO_INTERESTS = (_Interest(0, 0),) * 3
+_decode = msgspec.json.Decoder(_Message).decode
 
 
 class Table:
@@ -52,26 +53,43 @@ class Table:
 
     def __init__(self) -> None:
         self.size = self.unreadable = 0
-        self._ids, self._rows = StringIndex(), np.zeros(0, _ROW)
+        self._ids, self._rows = StringIndex(), np.zeros((0, _ROW.size), np.uint8)
         self._names: dict[int, str] = {}  # for segments that the catalogue has not named yet
         self._lock, self._swept_at = threading.Lock(), time.monotonic()
 
     def update(self, keys: Sequence[bytes], values: Sequence[bytes | None]) -> None:
         """Take messages of the output topic, in order. A value of None is a tombstone."""
-        tombstones = np.array([value is None for value in values], bool)
-        parsed = _parse([value for value in values if value is not None])
-        rows = np.zeros(len(values), _ROW)
-        rows[~tombstones] = parsed.rows
+        visitors, packed = [], []
+        for key, value in zip(keys, values, strict=True):
+            if key and b"\n" not in key and (row := self._pack(value)):
+                visitors.append(key)
+                packed.append(row)
+        self.unreadable += len(keys) - len(packed)
         # Ids are held as they are published, in which bytes that are not UTF-8 are escaped.
-        lines = b"".join([(key or b"").replace(b"\n", b"\\n") + b"\n" for key in keys])
-        usable = tombstones | rows["held"]
-        ids, rows = Texts.of(to_text(lines).encode()).take(usable), rows[usable]
-        self.unreadable += len(keys) - len(rows)
+        ids = Texts.of(to_text(b"\n".join([*visitors, b""])).encode())
+        rows = byte_array(b"".join(packed)).reshape(-1, _ROW.size)
         with self._lock:
-            self._names |= parsed.names
             arrays = self._ids.reserve(len(rows), len(ids.data))
             self._rows = grown(self._rows, len(self._ids) + len(rows), len(self._ids))
             self.size += _store(arrays, self._rows, ids, rows)
+
+    def _pack(self, value: bytes | None) -> bytes | None:
+        """None for a message that is no assignment."""
+        if value is None:
+            return _TOMBSTONE
+        try:
+            new = _decode(value)
+            first, second, third = (new.interests + _NO_INTERESTS)[:3]
+            row = _ROW.pack(
+                True, int(new.time.timestamp()), new.cell, new.row, new.col, new.segment,
+                new.views, new.distance, first.segment, second.segment, third.segment,
+                round(first.weight * _WEIGHT_UNITS), round(second.weight * _WEIGHT_UNITS),
+                round(third.weight * _WEIGHT_UNITS),
+            )  # fmt: skip
+        except (msgspec.DecodeError, UnicodeError, struct.error, OverflowError):
+            return None
+        self._names[new.segment] = new.segment_name
+        return row
 
     def sweep(self) -> None:
         """Let go of the ids of forgotten visitors, when that is due."""
@@ -80,8 +98,8 @@ class Table:
             self._swept_at = now
         elif forgotten > _SWEEP_SHARE * self.size or now > self._swept_at + _SWEEP_SECONDS:
             rows = self._rows[: len(self._ids)]
-            held = rows["held"].copy()
-            kept = rows.view(f"V{_ROW.itemsize}")[held].view(_ROW)
+            held = rows[:, 0] > 0
+            kept = rows.compress(held, axis=0)
             with self._lock:
                 self._ids.keep(held)
                 self._rows = kept
@@ -91,14 +109,13 @@ class Table:
         name = to_text(visitor)
         with self._lock:
             number = self._ids.number_of(name.encode())
-            if number is None:
-                return None
-            held, seconds, cell, row, col, segment, views, distance, *rest = self._rows.item(number)
+            packed = _TOMBSTONE if number is None else self._rows[number].tobytes()
+        held, seconds, cell, row, col, segment, views, distance, *interests = _ROW.unpack(packed)
         if not held:
             return None
         return {
             "visitor": name,
-            "time": time.strftime(_TIME, time.gmtime(seconds)),
+            "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds)),
             "cell": cell,
             "row": row,
             "col": col,
@@ -107,41 +124,11 @@ class Table:
             "distance": round(distance, _DECIMALS),
             "views": views,
             "interests": [
-                {"segment": interest, "weight": round(weight, _DECIMALS)}
-                for interest, weight in zip(rest[:_INTERESTS], rest[_INTERESTS:], strict=True)
+                {"segment": interest, "weight": weight / _WEIGHT_UNITS}
+                for interest, weight in zip(interests[:3], interests[3:], strict=True)
                 if weight
             ],
         }
-
-
-def _parse(values: list[bytes]) -> _Parsed:
-    """All at once, or by halves if some message is not an assignment."""
-    try:
-        return _parse_all(values)
-    except (pl.exceptions.PolarsError, ValueError):
-        if len(values) <= 1:
-            return _Parsed(np.zeros(len(values), _ROW), {})
-    first, second = _parse(values[: len(values) // 2]), _parse(values[len(values) // 2 :])
-    return _Parsed(np.concatenate([first.rows, second.rows]), first.names | second.names)
-
-
-def _parse_all(values: list[bytes]) -> _Parsed:
-    frame = pl.read_ndjson(io.BytesIO(b"\n".join(values)), schema=_MESSAGE)
-    if len(frame) != len(values) or frame.drop("interests").null_count().sum_horizontal().item():
-        raise ValueError("a message is not an assignment")
-    interests = [pl.col("interests").list.get(at, null_on_oob=True) for at in range(_INTERESTS)]
-    columns = frame.select(
-        *_COUNTS,
-        "distance",
-        time=pl.col("time").str.to_datetime(_TIME).dt.epoch("s"),
-        **{f"interest_{at}": each.struct["segment"] for at, each in enumerate(interests)},
-        **{f"weight_{at}": each.struct["weight"] for at, each in enumerate(interests)},
-    ).fill_null(0)
-    rows = np.ones(len(values), _ROW)
-    for column in columns:
-        rows[column.name] = column.to_numpy()
-    names = frame.select("segment", "segment_name").unique("segment", keep="last")
-    return _Parsed(rows, dict(names.iter_rows()))
 
 
 @kernel
@@ -149,9 +136,10 @@ def _store(ids: IndexArrays, table: Array, visitors: Texts, rows: Array) -> int:
     """Write each row over its visitor's, and return the change in how many visitors are held."""
     text, change = visitors.data, 0
     for at in range(len(rows)):
-        start, end, held = visitors.starts[at], visitors.ends[at], rows[at]["held"]
+        start, end, held = visitors.starts[at], visitors.ends[at], rows[at, 0] > 0
         number = index.number(ids, index.hash_of(ids, text, start, end), text, start, end, held)
         if number >= 0:
-            change += int(held) - int(table[number]["held"])
-            table[number] = rows[at]
+            change += (1 if held else 0) - (1 if table[number, 0] else 0)
+            for byte in range(rows.shape[1]):
+                table[number, byte] = rows[at, byte]
     return change

@@ -7,12 +7,12 @@ from stream_som.service.status import Status
 from tests.support import QUICK, SECRET, json_lines
 
 
-def follower(log, state, settings=None):
+def follower(log, state, settings=None, secret=SECRET, warm=None):
     """It does not keep the lock, so dropping it without `close` is as good as a kill."""
     state.mkdir(exist_ok=True)
     folder, status = Folder(state), Status()
     assert folder.acquire()
-    start = Start(QUICK | (settings or {}), SECRET.encode(), None, False)
+    start = Start(QUICK | (settings or {}), secret.encode(), warm, drop=bool(warm))
     opened = Follower(start, log.path, state, status)
     opened.open()
     folder.release()

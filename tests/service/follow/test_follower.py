@@ -64,7 +64,7 @@ def test_a_folder_from_the_first_release_goes_on(tmp_path):
     """It had read 500 of the 700 lines that are now in the rotated file."""
     shutil.copytree(ROOT / "tests/stored/format-1-follow", tmp_path, dirs_exist_ok=True)
     log, state = Log(tmp_path), tmp_path / "state"
-    log.write(as_bytes([line(f"/sport/{n}", at=5000 + n * n, user="u9") for n in range(10)]))
+    log.write(as_bytes([line(f"/food/{n}", at=5000 + n * n, user="u9") for n in range(10)]))
     before = rows_in(state)
     running = caught_up(follower(log, state, {"sections.max": 64}))
     with running.status.holding() as engine:
@@ -125,3 +125,17 @@ def test_a_changed_category_file_applies_at_once_and_at_the_same_line_after_a_ki
     again = caught_up(caught_up(follower(log, state, settings)))
     assert rows_in(state) == written
     assert "Soccer" in again.start.front.page_rules.categories_text
+
+
+def test_changing_the_secret_keeps_the_segments_and_no_visitor(tmp_path):
+    log, lines = Log(tmp_path), site_lines(6000)
+    log.write(as_bytes(lines[:5000]))
+    old = caught_up(follower(log, tmp_path / "old"))
+    log.rotate()
+    old.close()
+    log.write(as_bytes(lines[5000:]))
+    new = follower(log, tmp_path / "new", secret="another", warm=tmp_path / "old/snapshot.som")
+    with old.status.holding() as before, new.status.holding() as after:
+        assert (after.figures.names, after.figures.visitors) == (before.figures.names, 0)
+    assert caught_up(new).status.lines.sum() == 1000
+    assert rows_in(tmp_path / "new")

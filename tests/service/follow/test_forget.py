@@ -10,8 +10,10 @@ import zstandard
 from stream_som import Segmenter
 from stream_som.errors import UserError
 from stream_som.service.follow.folder import Folder
+from stream_som.service.follow.follower import Follower
 from stream_som.service.follow.forget import forget
 from stream_som.service.follow.scrub import scrub
+from stream_som.service.status import Status
 from stream_som.traffic.views import Views
 from tests.service.follow.logs import Log
 from tests.service.follow.running import caught_up, follower, rows_in
@@ -108,6 +110,23 @@ def test_without_the_key_it_is_done_at_once_and_again_at_the_next_start(log, tmp
     log.write(as_bytes(reading(900, 1000)))
     caught_up(running).close()
     assert "snapshot.som" in holders(state)
+
+
+def test_a_service_that_starts_during_an_erasure_waits_for_it(log, tmp_path, monkeypatch):
+    monkeypatch.setattr("stream_som.service.follow.follower._LOCK_SECONDS", 0.01)
+    state, status = tmp_path / "state", Status()
+    start, erasing = caught_up(follower(log, state)).start, Folder(state)
+    assert erasing.acquire()
+    request = erasing.ask_to_forget([ID])
+    service = threading.Thread(target=Follower(start, log.path, state, status).run)
+    service.start()
+    service.join(0.2)
+    assert service.is_alive()
+    erasing.release()
+    eventually(lambda: not request.exists())
+    status.stopping.set()
+    service.join()
+    assert holders(state) == []
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can write in another user's folder")

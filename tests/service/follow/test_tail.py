@@ -173,9 +173,9 @@ def test_a_link_whose_target_is_rotated_as_on_kubernetes(tmp_path, meanwhile):
     assert (reader.drain(), reader.gaps) == (numbered(10, 40), 0)
 
 
-@pytest.mark.parametrize("name", ["{}.log", "2026-03-0{}.log", "0{}/access.log"])
+@pytest.mark.parametrize("name", ["{}.log", "access-2026-03-0{}.log", "0{}/access.log"])
 def test_a_link_that_moves_on_from_target_to_target(tmp_path, meanwhile, name):
-    link, reader = tmp_path / "current", None
+    link, reader = tmp_path / "access.log", None
     for day in range(5):
         target = tmp_path / name.format(day)
         target.parent.mkdir(exist_ok=True)
