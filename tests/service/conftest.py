@@ -11,6 +11,7 @@ PROMPT = {
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 500,
     "broker.heartbeat.interval.ms": 250,
     "broker.session.timeout.ms": 3000,
+    "transaction.max.timeout.ms": 600_000,  # so that a test can ask for more
 }
 
 

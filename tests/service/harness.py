@@ -8,23 +8,32 @@ import subprocess
 import threading
 import urllib.error
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import confluent_kafka as ck
+import msgspec
 from kafka import KafkaAdminClient
+from kafka.admin import ConfigResource
+from kafka.protocol.admin.client_quotas import AlterClientQuotasRequest
 from prometheus_client.parser import text_string_to_metric_families
 
 from devtools.broker import free_port
 from stream_som import Segmenter
 from stream_som.engine import checkpoint
 from stream_som.output import catalogue
+from stream_som.service.kafka import loop
 from stream_som.service.kafka.cluster import Cluster
 from stream_som.service.kafka.export import export
+from stream_som.service.kafka.forget import forget
 from stream_som.service.kafka.output_topics import rows
 from stream_som.service.kafka.topics import Topics
 from stream_som.service.kafka.views_messages import unpack_views
+from stream_som.service.start import Start
+from stream_som.service.status import Status
 from stream_som.settings.kafka import Kafka
-from tests.support import COMMAND, QUICK, eventually, run, set_options
+from tests.support import COMMAND, QUICK, SECRET, eventually, run, set_options
 
 
 def get(port, path, **headers):
@@ -54,16 +63,22 @@ class Service:
         return get(self.port, path)
 
     def metric(self, name, **labels):
-        samples = (
-            s
-            for family in text_string_to_metric_families(self.get("/metrics")[1])
-            for s in family.samples
-        )
+        lines = self.get("/metrics")[1].splitlines()
+        own = "\n".join(text for text in lines if text.startswith(f"stream_som_{name}"))
+        samples = (s for family in text_string_to_metric_families(own) for s in family.samples)
         return sum(
             s.value
             for s in samples
             if s.name == f"stream_som_{name}" and labels.items() <= s.labels.items()
         )
+
+    def logged(self, event):
+        return self.log.count(f'"event": "{event}"')
+
+    @property
+    def peak_megabytes(self):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) / 1000
 
     def ready(self):
         eventually(lambda: self.get("/readyz")[0] == 200, 180)
@@ -94,12 +109,12 @@ class Deployment:
         self.group = f"g{secrets.token_hex(4)}"
         self.input, self.output = f"{self.group}-in", f"{self.group}-out"
         self.model, self.sent, self._partitions = dict(QUICK), 0, 0
-        self.settings = {"kafka.session_seconds": 3}
+        self.settings = {"kafka.session_seconds": 2}
         self._views, self._services = {}, []
 
     def kafka(self, **changes):
         names = {"group": self.group, "input_topic": self.input, "output_topic": self.output}
-        return Kafka(bootstrap_servers=self.address, session_seconds=3, **(names | changes))
+        return Kafka(bootstrap_servers=self.address, session_seconds=2, **(names | changes))
 
     def successor(self):
         """Another group on the same input and output."""
@@ -120,11 +135,12 @@ class Deployment:
         with closing(KafkaAdminClient(bootstrap_servers=self.address.split(","))) as admin:
             yield admin
 
-    def create_input(self, partitions=1):
+    def create_input(self, partitions=1, replicas=1):
         self._partitions = partitions
         with self.admin() as admin:
-            table = {"num_partitions": 3, "configs": {"cleanup.policy": "compact"}}
-            admin.create_topics({self.input: {"num_partitions": partitions}, self.output: table})
+            log = {"num_partitions": partitions, "replication_factor": replicas}
+            table = log | {"num_partitions": 3, "configs": {"cleanup.policy": "compact"}}
+            admin.create_topics({self.input: log, self.output: table})
             admin.wait_for_topics([self.input, self.output])
 
     def send(self, values, partition=None, codec="none", lines=None):
@@ -136,6 +152,8 @@ class Deployment:
             "compression.type": codec,
             "enable.idempotence": True,
             "queue.buffering.max.messages": 0,
+            "reconnect.backoff.max.ms": 100,
+            "log_level": 0,
         }
         producer = ck.Producer(config | {"on_delivery": lambda error, _: failures.append(error)})
         for n, value in enumerate(values):
@@ -150,7 +168,7 @@ class Deployment:
         """Fill the internal topics with stored records, as if the snapshot were just saved."""
         with Cluster(self.kafka()) as cluster:
             Topics.of(self.kafka()).prepare(cluster)
-        producer = ck.Producer({"bootstrap.servers": self.address})
+        producer = ck.Producer({"bootstrap.servers": self.address, "partitioner": "murmur2_random"})
         for suffix, pairs in records.items():
             for key, value in pairs:
                 producer.produce(f"{self.group}-{suffix}", value, key)
@@ -173,6 +191,50 @@ class Deployment:
     def command(self, *words, **options):
         return run(*words, "--bootstrap-servers", self.address, "--group", self.group, **options)
 
+    def export(self, path):
+        self.command("export", "--out", path)
+        return path
+
+    def forget(self, *visitors, **changes):
+        kafka = self.kafka(input_topic="", output_topic="", **changes)
+        forget(kafka, [visitor.encode() for visitor in visitors])
+
+    @contextmanager
+    def in_process(self, warm=None, settings=None):
+        """The service on a thread, where a test can reach it. Yields its status."""
+        kafka = msgspec.structs.asdict(self.kafka(library="confluent"))
+        given = {"kafka": kafka} | self.model | (settings or {})
+        start = Start(given, SECRET.encode(), warm, False)
+        status = Status(start.settings.serve.stall_seconds)
+        with ThreadPoolExecutor() as pool:
+            running = pool.submit(loop.serve, start, status)
+            running.add_done_callback(lambda _: status.stopping.set())
+            try:
+                yield status
+            finally:
+                status.stopping.set()
+                running.result()
+
+    def limit_rate(self, bytes_a_second):
+        """A quota on all that the service writes."""
+        self.settings["kafka.client.client_id"] = self.group
+        entry = AlterClientQuotasRequest.EntryData
+        quota = entry(
+            entity=[entry.EntityData(entity_type="client-id", entity_name=self.group)],
+            ops=[entry.OpData(key="producer_byte_rate", value=bytes_a_second, remove=False)],
+        )
+        request = AlterClientQuotasRequest(entries=[quota], validate_only=False)
+        with self.admin() as admin:
+
+            async def send():
+                return await admin._manager.send(request)
+
+            assert admin._manager.run(send).entries[0].error_code == 0
+
+    def configure(self, topic, configs):
+        with self.admin() as admin:
+            admin.alter_configs([ConfigResource("TOPIC", topic, configs)])
+
     def _consumer(self, topic):
         config = {
             "bootstrap.servers": self.address,
@@ -180,7 +242,8 @@ class Deployment:
             "isolation.level": "read_committed",
             "enable.auto.commit": False,
         }
-        consumer = ck.Consumer(config | {"enable.partition.eof": True, "fetch.wait.max.ms": 20})
+        prompt = {"fetch.wait.max.ms": 20, "reconnect.backoff.max.ms": 100, "log_level": 0}
+        consumer = ck.Consumer(config | prompt | {"enable.partition.eof": True})
         partitions = consumer.list_topics(topic, 30).topics[topic].partitions
         consumer.assign([ck.TopicPartition(topic, p, ck.OFFSET_BEGINNING) for p in partitions])
         return consumer, set(partitions)
@@ -207,6 +270,9 @@ class Deployment:
 
     def catalogue(self):
         return {int(m.key()): json.loads(m.value()) for m in self.read(f"{self.output}-segments")}
+
+    def live_ids(self):
+        return {id_ for id_, entry in self.catalogue().items() if entry["status"] == "live"}
 
     def state(self):
         return checkpoint.restore(export(self.kafka(library="confluent")))
@@ -236,6 +302,13 @@ class Deployment:
             done.set()
             thread.join()
             consumer.close()
+
+    def latest_visitors(self):
+        """A few from the last views message that has been watched."""
+        if not self._views:
+            return []
+        views = unpack_views(self._views[max(self._views.copy())], Segmenter().fingerprint).views
+        return views.visitors.lines().decode().splitlines()[:3]
 
     def _replay_views(self):
         segmenter, pairs = Segmenter(self.model), []

@@ -12,7 +12,7 @@ from stream_som._native.arrays import Array
 from stream_som._native.column import Texts
 from stream_som.logs.merge import steady, timed_lines
 from stream_som.logs.parser import Block, Parser
-from stream_som.logs.requests import MAX_LINE_BYTES
+from stream_som.logs.requests import MAX_BATCH_BYTES, MAX_LINE_BYTES
 from stream_som.service.kafka import topics
 from stream_som.service.kafka.clients.failures import within
 from stream_som.service.kafka.clients.interface import REQUEST_SECONDS, Outgoing
@@ -50,7 +50,13 @@ def feed(blocks: Iterable[Block], settings: Settings, topic: str, speed: float |
 
 
 def _values(lines: Texts) -> list[bytes]:
-    ends = np.minimum(lines.ends, lines.starts + MAX_LINE_BYTES + 1)
+    """A line that is too long to be read is cut, so that the broker takes it and it is counted.
+
+    Only JSON can hold several requests, and so be longer than one.
+    """
+    is_json = np.isin(lines.data[lines.starts], tuple(b"{["))
+    longest = np.where(is_json, MAX_BATCH_BYTES, MAX_LINE_BYTES)
+    ends = np.minimum(lines.ends, lines.starts + longest + 1)
     return lines._replace(ends=ends).lines().split(b"\n")[:-1]
 
 

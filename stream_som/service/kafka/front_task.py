@@ -3,7 +3,7 @@
 import json
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -57,11 +57,43 @@ class _Input:
         return np.cumsum(sizes), partitions, np.concatenate([batch.offsets for batch in batches])
 
 
+class _DeadLetters:
+    """One for each line that could not be read, however many requests it holds."""
+
+    def __init__(self, lines: _Input, topic: str, max_bytes: int) -> None:
+        self.values: list[bytes] = []
+        self._lines, self._topic, self._last_start = lines, topic, -1
+        self._longest = min(MAX_LINE_BYTES, max_bytes // _ESCAPED_BYTES - _LETTER_BYTES)
+        self._counts: Counter[tuple[int, int]] = Counter()  # by partition and offset
+
+    def add(self, part: Judged) -> None:
+        rows = np.flatnonzero(np.isin(part.skip, (Skip.UNREADABLE, Skip.TOO_LONG)))
+        if not len(rows):
+            return
+        spans = part.requests.spans[rows, LINE]
+        origins = np.transpose(self._lines.origins(spans[:, 0])).tolist()
+        for row, (start, end), (partition, offset) in zip(
+            rows, spans.tolist(), origins, strict=True
+        ):
+            if start == self._last_start or self._counts[partition, offset] == _MAX_LETTERS:
+                continue
+            self._last_start = start
+            self._counts[partition, offset] += 1
+            letter = {
+                "reason": Skip(part.skip[row]).name.lower(),
+                "topic": self._topic,
+                "partition": partition,
+                "offset": offset,
+                "line": to_text(part.block.data[start : min(end, start + self._longest)]),
+            }
+            self.values.append(json.dumps(letter).encode())
+
+
 class FrontTask:
     def __init__(self, start: Start, topics: Topics, status: Status) -> None:
         self._start, self._topics, self._status = start, topics, status
         self._max_bytes = start.settings.kafka.max_message_bytes
-        self._checkup = Checkup(start.front)
+        self._checkup = Checkup(start.front, endless=True)
         self._warnings = InputWarnings(self._checkup)
         self._reached: dict[Partition, float] = {}  # log time
         self._heard: dict[Partition, float] = {}  # wall time
@@ -113,41 +145,17 @@ class FrontTask:
 
     def _read(self, lines: _Input) -> tuple[Views, Array, list[bytes]]:
         """The views, the place of each in the block, and the dead letters."""
-        views, places, letters = [], [], list[bytes]()
-        written: Counter[tuple[int, int]] = Counter()
+        views, places = [], []
+        letters = _DeadLetters(lines, self._topics.input, self._max_bytes)
         for part in self._start.front.read(lines.block):  # each is large, so none is kept
             views.append(part.views)
             places.append(part.requests.spans[part.rows, LINE, 0])
             self._checkup.observe(part)
             if self._topics.dead_letters:
-                letters += self._dead_letters(lines, part, written)
+                letters.add(part)
         self._warnings.review()
         self._status.input_warnings = self._warnings.current
-        return Views.concat(views), np.concatenate(places), letters
-
-    def _dead_letters(
-        self, lines: _Input, part: Judged, written: Counter[tuple[int, int]]
-    ) -> Iterator[bytes]:
-        rows = np.flatnonzero(np.isin(part.skip, (Skip.UNREADABLE, Skip.TOO_LONG)))
-        if not len(rows):
-            return
-        spans = part.requests.spans[rows, LINE]
-        partitions, offsets = (column.tolist() for column in lines.origins(spans[:, 0]))
-        longest = min(MAX_LINE_BYTES, self._max_bytes // _ESCAPED_BYTES - _LETTER_BYTES)
-        for row, (start, end), *origin in zip(
-            rows, spans.tolist(), partitions, offsets, strict=True
-        ):
-            partition, offset = origin
-            written[partition, offset] += 1
-            if written[partition, offset] <= _MAX_LETTERS:
-                letter = {
-                    "reason": Skip(part.skip[row]).name.lower(),
-                    "topic": self._topics.input,
-                    "partition": partition,
-                    "offset": offset,
-                    "line": to_text(part.block.data[start : min(end, start + longest)]),
-                }
-                yield json.dumps(letter).encode()
+        return Views.concat(views), np.concatenate(places), letters.values
 
 
 def _without(views: Views, erased: Array) -> Views:

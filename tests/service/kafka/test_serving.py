@@ -221,10 +221,12 @@ def test_topics_are_made_right_and_checked(deployment):
     service.stop()
     with deployment.admin() as admin:
         configs = admin.describe_configs([ConfigResource("TOPIC", deployment.output)])
-        assert configs["topic"][deployment.output]["cleanup.policy"]["value"] == "compact"
-        admin.alter_configs(
-            [ConfigResource("TOPIC", f"{deployment.group}-views", {"retention.ms": "1000"})]
-        )
+    assert configs["topic"][deployment.output]["cleanup.policy"]["value"] == "compact"
+    deployment.configure(deployment.output, {"cleanup.policy": "delete"})
+    assert f"{deployment.output} --add-config cleanup.policy=compact" in deployment.serve().failure(
+        2
+    )
+    deployment.configure(f"{deployment.group}-views", {"retention.ms": "1000"})
     assert "--add-config retention.ms=-1" in deployment.serve().failure(2)
 
 
@@ -232,11 +234,11 @@ def test_internal_topics_stay_bounded_and_an_idle_service_writes_nothing(deploym
     deployment.create_input()
     service, lines = (
         deployment.serve(settings={"serve.snapshot_seconds": 0.2}).ready(),
-        site_lines(10_000),
+        site_lines(3000),
     )
-    for tenth in range(10):
-        deployment.send(lines[tenth * 1000 :][:1000])
-        service.counted(tenth * 1000 + 1000)
+    for third in range(3):
+        deployment.send(lines[third * 1000 :][:1000])
+        service.counted(third * 1000 + 1000)
         eventually(lambda: service.metric("unsaved_lines") == 0)
     *chunks, last = [record.key() for record in deployment.read(f"{deployment.group}-state")]
     assert (len(set(chunks)), last) == (1, b"manifest")

@@ -233,13 +233,19 @@ class _Producer:
             pairs = zip(values, keys or itertools.repeat(None), strict=False)
             with _translated(topic):
                 sent.append([send(topic, value, key, None, partition) for value, key in pairs])
-        with _translated():
-            self.client.flush()
+        self._flush()
         # A refused send fails only in its future, and the transaction would still commit.
         for (topic, *_), futures in zip(messages, sent, strict=True):
             for future in futures:
                 if not future.succeeded():
                     raise _failure(future.exception or errors.KafkaTimeoutError(), topic)
+
+    @_translated()
+    def _flush(self) -> None:
+        while True:
+            # This is how it says that a batch was too large, and is being sent again in halves.
+            with contextlib.suppress(errors.UnknownError):
+                return self.client.flush()  # type: ignore[no-any-return]
 
     def close(self) -> None:
         close_quietly(self._close)
@@ -342,6 +348,7 @@ class _Member(_Consumer, ConsumerRebalanceListener):  # type: ignore[misc]
             session_timeout_ms=session_ms,
             heartbeat_interval_ms=min(session_ms // 5, 1000),
             request_timeout_ms=session_ms + REQUEST_SECONDS * 1000,
+            connections_max_idle_ms=session_ms + 540_000,  # it must outlast a request
             max_poll_interval_ms=max(120_000, 2 * session_ms),
             metadata_max_age_ms=30_000,
         )

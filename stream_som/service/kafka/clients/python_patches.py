@@ -25,8 +25,10 @@ class FirstCause(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         for argument in record.args or ():
             if isinstance(argument, Exception) and record.name.startswith("kafka.net"):
-                from_broker = isinstance(argument, errors.BrokerResponseError)
-                self.cause = argument if from_broker else self.cause or argument
+                refusal = (
+                    isinstance(argument, errors.BrokerResponseError) and not argument.retriable
+                )
+                self.cause = argument if refusal else self.cause or argument
 
 
 CONNECTION_LOG = FirstCause()
