@@ -11,7 +11,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -73,6 +73,11 @@ class Store:
 
     def manifest(self) -> Manifest | None:
         """The latest, or nothing before the first snapshot."""
+        while True:
+            with suppress(OffsetGone):  # there is a newer one
+                return self._last_manifest()
+
+    def _last_manifest(self) -> Manifest | None:
         state = self._topics.state
         span, size = self._cluster.spans([state])[state], 2  # a manifest and its commit marker
         while span:
