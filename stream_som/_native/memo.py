@@ -1,7 +1,6 @@
 """Per-string work, done once for each distinct value behind a bounded cache."""
 
 from collections.abc import Callable, Sequence
-from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +51,7 @@ class Memo:
         facts, texts = self._compute([])
         self.facts = facts.copy()  # by entry
         self._data, self._used = np.zeros(0, np.uint8), 0
-        self._bounds = [np.zeros(0, np.int64) for _ in range(2 * len(texts))]  # starts, ends, ...
+        self._bounds = np.zeros((0, 2 * len(texts)), np.int64)  # each column's start and end
 
     def __call__(self, text: Array, spans: Array, rows: Array) -> Array:
         """The entry of each of `rows`, whose fields are `spans` of `text`.
@@ -72,9 +71,17 @@ class Memo:
             self._remember(known, self._compute(keys[:-1]))
         return entries
 
-    def texts(self, entries: Array, column: int = 0) -> Texts:
-        starts, ends = self._bounds[2 * column : 2 * column + 2]
-        return Texts(self._data, starts.take(entries), ends.take(entries))
+    def texts(self, entries: Array) -> Texts:
+        """The first column of texts."""
+        bounds = np.empty((2, len(entries)), np.int64)
+        _take_bounds(self._bounds, entries, bounds)
+        return Texts(self._data, bounds[0], bounds[1])
+
+    def columns(self, entries: Array, columns: int) -> list[Texts]:
+        """The first few columns of texts."""
+        bounds = np.empty((2 * columns, len(entries)), np.int64)
+        _take_bounds(self._bounds, entries, bounds)
+        return [Texts(self._data, bounds[at], bounds[at + 1]) for at in range(0, 2 * columns, 2)]
 
     def _remember(self, first: int, results: Results) -> None:
         last = len(self._keys)
@@ -83,11 +90,17 @@ class Memo:
         new = Texts.of("".join("\n".join([*column, ""]) for column in results.texts).encode())
         self._data = grown(self._data, self._used + len(new.data))
         self._data[self._used : self._used + len(new.data)] = new.data
-        bounds = (side.reshape(-1, last - first) + self._used for side in (new.starts, new.ends))
-        for at, values in enumerate(chain.from_iterable(zip(*bounds, strict=True))):
-            self._bounds[at] = grown(self._bounds[at], last)
-            self._bounds[at][first:last] = values
+        self._bounds = grown(self._bounds, last)
+        for side, places in enumerate((new.starts, new.ends)):
+            self._bounds[first:last, side::2] = places.reshape(-1, last - first).T + self._used
         self._used += len(new.data)
+
+
+@kernel
+def _take_bounds(known: Array, entries: Array, bounds: Array) -> None:
+    for row in range(len(entries)):
+        for side in range(len(bounds)):
+            bounds[side, row] = known[entries[row], side]
 
 
 @inlined

@@ -1,6 +1,6 @@
 """The front of the engine. It judges each line alone, so it can run anywhere."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,6 @@ from stream_som.logs.requests import (
     USER,
     VISITOR,
     Requests,
-    Skip,
     count_skips,
 )
 from stream_som.settings import Settings
@@ -28,10 +27,11 @@ from stream_som.traffic.identity import Pseudonyms
 from stream_som.traffic.judging import Ids, Known, Lines, Policy
 from stream_som.traffic.pages import LABELS, PageRules
 from stream_som.traffic.urls import clean_host
-from stream_som.traffic.views import EVENT, Kind, Views
+from stream_som.traffic.views import EVENT, VIEW, Views
 
 _METHOD = np.dtype([("gets_page", "?"), ("can_convert", "?")])
 _NO_LABEL = np.zeros(1, LABELS)
+_NO_ROWS = Views.erasures([]).columns
 _STATUSES = 1000
 
 
@@ -84,34 +84,21 @@ class Front:
         lines = Lines(requests.text, requests.spans, requests.facts, np.empty(count, np.uint8))
         judging.drop_unfit_fields(lines.spans, lines.facts)
         rows, events = np.arange(count), np.zeros(count, EVENT)
-
         urls, methods = _ask(self._urls, lines, rows), _ask(self._methods, lines, rows)
         count, labelled = judging.choose_rows(lines, urls, methods, self._policy, rows, events)
         rows, events = rows[:count], events[:count]
 
-        agents = _ask(self._agents, lines, rows)
-        labels = (
-            _ask(self._labels, lines, rows) if labelled else Known(_NO_LABEL, np.zeros_like(rows))
-        )
-        count = judging.keep_people(lines, agents, labels, self._policy, rows, events)
-        rows, events = rows[:count], events[:count]
+        columns: Sequence[Texts] = _NO_ROWS
+        if count:
+            agents = _ask(self._agents, lines, rows)
+            labels = _ask(self._labels, lines, rows) if labelled else _unlabelled(count)
+            count = judging.keep_people(lines, agents, labels, self._policy, rows, events)
+            entries = labels.entries[:count] if labelled else None
+            rows, events, columns = self._finish(lines, rows[:count], events[:count], urls, entries)
 
         skipped = count_skips(lines.skip)
         skipped[0] = 0  # the engine has yet to judge these
-        ids = self._ids(lines, urls, rows, events)
-        # The page of a skipped line, which may be an excluded one, goes no further.
-        is_view = events["kind"] == Kind.VIEW.value
-        pages = self._pages(lines, rows, urls, labels.entries[:count] if labelled else None)
-        if not is_view.all():
-            pages = [_only(column, is_view) for column in pages]
-        views = Views(events, skipped, *ids, *pages)
-
-        named = views.visitors.ends > views.visitors.starts
-        if not named.all():
-            nameless = rows[is_view & ~named]
-            lines.skip[nameless] = Skip.NO_VISITOR
-            skipped[Skip.NO_VISITOR] = len(nameless)
-            rows, views = rows[named], views.take(named)
+        views = Views(events, skipped, *columns)
         return Judged(block, requests, lines.skip, self._urls.texts(urls.entries), rows, views)
 
     def own_ids(self, requests: Requests, rows: Array) -> Texts:
@@ -143,25 +130,45 @@ class Front:
         self._urls.clear()
         self._labels.clear()
 
-    def _ids(self, lines: Lines, urls: Known, rows: Array, events: Array) -> tuple[Texts, ...]:
-        """Finish the events, and return their visitors, cookies and pseudonyms."""
-        clients, ids = _ask(self._clients, lines, rows), Ids(*np.empty((4, len(rows)), np.int64))
-        with_own_id = judging.finish_events(lines, urls, clients, self._policy, rows, events, ids)
+    def _finish(
+        self, lines: Lines, rows: Array, events: Array, urls: Known, labels: Array | None
+    ) -> tuple[Array, Array, Sequence[Texts]]:
+        """The rows that name someone, their finished events, and their columns of `Views`."""
+        clients, bounds = _ask(self._clients, lines, rows), np.empty((4, len(rows)), np.int64)
+        ids = Ids(bounds[0], bounds[1], bounds[2], bounds[3])
+        with_own_id, nameless, views = judging.finish_events(
+            lines, urls, clients, self._policy, rows, events, ids
+        )
+        columns = self._id_columns(lines, ids, clients, with_own_id)
+        pages = self._page_columns(lines, rows, urls, labels)
+        if views < len(rows):  # a skipped line's page, which may be excluded, goes no further
+            is_view = events["kind"] == VIEW
+            pages = [_only(column, is_view) for column in pages]
+        columns += pages
+        if nameless:
+            named = columns[0].ends > columns[0].starts
+            return rows[named], events[named], [column.take(named) for column in columns]
+        return rows, events, columns
+
+    def _id_columns(self, lines: Lines, ids: Ids, clients: Known, with_own_id: int) -> list[Texts]:
+        """The visitors, cookies and pseudonyms."""
         own = Texts(lines.text, ids.starts, ids.ends)
         cookies = Texts(lines.text, ids.cookie_starts, ids.cookie_ends)
         pseudonyms = self._clients.texts(clients.entries)
         if not with_own_id:
-            return pseudonyms, cookies, own  # the last two are empty
-        return _either(own, pseudonyms), cookies, _only(pseudonyms, own.ends > own.starts)
+            return [pseudonyms, cookies, own]  # the last two are empty
+        if with_own_id == len(ids.starts):
+            return [own, cookies, pseudonyms]
+        return [_either(own, pseudonyms), cookies, _only(pseudonyms, own.ends > own.starts)]
 
-    def _pages(self, lines: Lines, rows: Array, urls: Known, labels: Array | None) -> list[Texts]:
-        """The pages, categories, titles and referring sites of some rows."""
-        entries = urls.entries.take(rows)
-        pages, names, titles = (self._urls.texts(entries, column) for column in range(3))
+    def _page_columns(
+        self, lines: Lines, rows: Array, urls: Known, labels: Array | None
+    ) -> list[Texts]:
+        """The pages, categories, titles and referring sites."""
+        pages, *listed = self._urls.columns(urls.entries.take(rows), 3)
         if labels is not None:
-            names = _either(names, self._labels.texts(labels, 0))
-            titles = _either(titles, self._labels.texts(labels, 1))
-        return [pages, names, titles, self._sites.texts(self._sites(lines.text, lines.spans, rows))]
+            listed = list(map(_either, listed, self._labels.columns(labels, 2)))
+        return [pages, *listed, self._sites.texts(self._sites(lines.text, lines.spans, rows))]
 
     def _judge_methods(self, keys: list[str]) -> Results:
         for_pages = {"", *(method.upper() for method in self.settings.pages.methods)}
@@ -172,6 +179,10 @@ class Front:
 def _ask(memo: Memo, lines: Lines, rows: Array) -> Known:
     entries = memo(lines.text, lines.spans, rows)
     return Known(memo.facts, entries)
+
+
+def _unlabelled(rows: int) -> Known:
+    return Known(_NO_LABEL, np.zeros(rows, np.int64))
 
 
 def _only(column: Texts, wanted: Array) -> Texts:

@@ -12,6 +12,7 @@ from stream_som._native.scan import digest
 from stream_som.logs.requests import AGENT, CLIENT, FORWARDED
 from stream_som.settings.traffic import Identity
 from stream_som.traffic.addresses import Networks
+from stream_som.traffic.views import NO_NETWORK
 
 _ID_BYTES = 8
 _IPV4_BYTES = b"0123456789."
@@ -57,5 +58,6 @@ class Pseudonyms:
 @kernel
 def _hash_addresses(addresses: Texts, seed: int, networks: Array) -> None:
     for row in range(len(networks)):
-        hashed = digest(addresses.data, addresses.starts[row], addresses.ends[row], seed)
-        networks[row] = hashed & 0xFFFF
+        start, end = addresses.starts[row], addresses.ends[row]
+        hashed = digest(addresses.data, start, end, seed) & 0xFFFFFFFF
+        networks[row] = hashed % 0xFFFF + 1 if end > start else NO_NETWORK

@@ -22,7 +22,7 @@ from stream_som.logs.requests import (
     Fetch,
     Skip,
 )
-from stream_som.traffic.views import Cause, IdKind, Kind
+from stream_som.traffic.views import NO_NETWORK, Cause, IdKind, Kind
 
 LABEL_FIELDS = (CATEGORY, TITLE, EVENT_NAME)
 
@@ -274,20 +274,28 @@ def _write_ids(fields: Array, use_logins: bool, ids: Ids, at: int) -> int:
 @kernel
 def finish_events(
     lines: Lines, urls: Known, clients: Known, policy: Policy, rows: Array, events: Array, ids: Ids
-) -> int:
-    """Fill in `ids` and the rest of each event. Returns how many rows have an id of their own."""
-    with_own_id = 0
+) -> tuple[int, int, int]:
+    """Fill in `ids` and the rest of each event, and skip the views that name nobody.
+
+    Returns how many rows have an id of their own, have no id at all, and are views.
+    """
+    with_own_id = nameless = views = 0
     for at in range(len(rows)):
         fields, event = lines.spans[rows[at]], events[at]
         # A server logs the name in a request that it refuses, whether or not it has checked it.
         checked = event.kind not in (Kind.MISS.value, Kind.PROBE.value)
         event.id_kind = _write_ids(fields, policy.use_logins and checked, ids, at)
-        with_own_id += event.id_kind != IdKind.PSEUDONYM.value
         event.network = clients.facts[clients.entries[at]]
-        if event.kind == Kind.VIEW.value:
+        has_own_id = event.id_kind != IdKind.PSEUDONYM.value
+        with_own_id += has_own_id
+        if not has_own_id and event.network == NO_NETWORK:
+            nameless += 1
+            lines.skip[rows[at]] = lines.skip[rows[at]] or Skip.NO_VISITOR.value
+        elif event.kind == Kind.VIEW.value:
+            views += 1
             url = urls.facts[urls.entries[rows[at]]]
             keys, for_data = _query_keys(lines.text, fields[QUERY, 0], fields[QUERY, 1])
             event.cause = _cause(url, lines.facts[rows[at]], for_data)
             event.has_capitals = url.has_capitals
             event.shape_key = mix(keys, widened(url.folder)) & 0xFFFFFFFF
-    return with_own_id
+    return with_own_id, nameless, views

@@ -55,6 +55,7 @@ EVENT = np.dtype(
 """The numbers in these fields are stored in the views topic, so their meanings must not change."""
 
 VIEW = Kind.VIEW.value
+NO_NETWORK = 0  # the line has no address
 
 
 class Views(NamedTuple):
@@ -71,7 +72,7 @@ class Views(NamedTuple):
     sites: Texts  # the referring site, if it is another one
 
     @property
-    def _columns(self) -> tuple[Texts, ...]:
+    def columns(self) -> tuple[Texts, ...]:
         return self[2:]
 
     @classmethod
@@ -91,7 +92,7 @@ class Views(NamedTuple):
         if isinstance(rows, slice) and not rows.start and len(events) == len(self.events):
             return self
         later = isinstance(rows, slice) and bool(rows.start)
-        return Views(events, self.skipped * (not later), *(c.take(rows) for c in self._columns))
+        return Views(events, self.skipped * (not later), *(c.take(rows) for c in self.columns))
 
     @classmethod
     def concat(cls, parts: Sequence["Views"]) -> "Views":
@@ -100,5 +101,5 @@ class Views(NamedTuple):
         return cls(
             np.concatenate([part.events for part in parts]),
             np.sum([part.skipped for part in parts], axis=0),
-            *map(Texts.concat, zip(*(part._columns for part in parts), strict=True)),
+            *map(Texts.concat, zip(*(part.columns for part in parts), strict=True)),
         )

@@ -67,7 +67,7 @@ class Admission(Stateful):
 
     @property
     def now(self) -> int:
-        return int(self.clock["now"][0])
+        return int(self.clock["now"].item())
 
     @property
     def _between_sweeps(self) -> tuple[int, int]:

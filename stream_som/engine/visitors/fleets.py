@@ -17,7 +17,7 @@ from stream_som.engine.visitors.table import Visit
 
 ROUTE = np.dtype([*SHARE, ("time", "u1"), ("alike", "u1"), ("parent", "u4")], align=True)
 """`time` is the last visit's time to come this far, and `alike` how many in a row matched it."""
-ROUTES = 1 << 16
+ROUTES = 1 << 14  # enough for a fleet with 1% of the views, and small enough to stay in cache
 
 TIME_UNIT = 4  # seconds. A route that takes over 255 of them is read, and not scripted.
 _ENOUGH_ALIKE = 2  # so the third visit is the first to be caught

@@ -61,7 +61,7 @@ def test_the_name_in_a_refused_request_is_no_id():
         for n in range(30)
     ]
     (judged,) = gate.front.read(Block(as_bytes(tries)))
-    assert not any(b"alice" in column.lines() for column in judged.views[2:])
+    assert not any(b"alice" in column.lines() for column in judged.views.columns)
     after = [line(user="alice"), line(user="bob", client="192.0.2.1")]
     assert gate.read(tries + after)[-2:] == [None, "scanner"]
 
