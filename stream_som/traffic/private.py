@@ -20,10 +20,13 @@ _ADDRESSES = (
 _ADDRESS = re.compile("|".join(_ADDRESSES), re.IGNORECASE)
 _QUERY = re.compile(r"\?[^\s?=]++=\S*")
 
+_SECRET_WORDS = (
+    "reset|password|token|verify|verification|confirm|confirmation|activate|activation|unsubscribe"
+    "|optout|invite|invitation|magiclink|auth|oauth|login|signin|recover|otp|sso"
+)
 _SECRET_FOLDER = re.compile(
-    r"(?:[a-z]+[-_]?){0,1}?(?:reset|password|token|verify|verification|confirm|confirmation"
-    r"|activate|activation|unsubscribe|optout|invite|invitation|magic|auth|login|signin|session"
-    r"|recover|recovery|otp|sso)s?(?:[-_][a-z]+){0,2}",
+    rf"(?:[a-z]+[-_]|user|email|account)?(?:{_SECRET_WORDS})s?"
+    r"(?:[-_][a-z]+|password|email|account|token)?|magic[-_]link",
     re.IGNORECASE,
 )
 """A folder whose links are made for one person."""
@@ -44,8 +47,7 @@ _WORD_BREAKS = re.compile(r"[-_]")
 
 _WORTH_A_LOOK = re.compile(
     r"[@:]|[0-9]\.[0-9]|[A-Za-z0-9]{16}|-[0-9A-Fa-f]{4}-[0-9A-Fa-f]{4}-|[a-z0-9][A-Z]|[0-9][a-z]+[0-9]"
-    r"|(?i:reset|passw|token|verif|confirm|activat|unsub|optout|invit|magic|auth|login|signin"
-    r"|session|recover|otp|sso)"
+    rf"|(?i:{_SECRET_WORDS}|magic)"
 )
 """Few paths match this, and the others need no further work."""
 

@@ -154,7 +154,8 @@ def test_ordinary_names_and_ids_are_not_masked():
         "/blog/how-to-reset-your-password-in-2026", "/article/440018", "/@alice/a-post",
         "/product/123e4567-e89b-12d3-a456-426614174000", "/wiki/Internationalization",
         "/docs/api/XMLHttpRequestEventTarget", "/login/help", "/tv/iphone-15-pro-max-256gb-a2849",
-        "/releases/v1.2.3", "/docs/std::vector", "/docs/auth/oauth2",
+        "/releases/v1.2.3", "/docs/std::vector", "/docs/auth/oauth2", "/espresso/44012",
+        "/magic/card-12345",
     ]  # fmt: skip
     assert pages_of(paths) == paths
 

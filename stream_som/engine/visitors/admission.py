@@ -12,7 +12,7 @@ from stream_som._native.arrays import Array
 from stream_som._native.state import Stateful, require_range
 from stream_som.engine.visitors import judging
 from stream_som.engine.visitors.background import SHAPE, SHAPES
-from stream_som.engine.visitors.behaviour import SUSPECT, SUSPECTS
+from stream_som.engine.visitors.behaviour import PARDON_SECONDS, SUSPECT, SUSPECTS
 from stream_som.engine.visitors.clock import CLOCK, DAY, doubts_are_open, horizon, nearness
 from stream_som.engine.visitors.fleets import ROUTE, ROUTES
 from stream_som.engine.visitors.judging import DEPARTED, PASSED
@@ -124,6 +124,7 @@ class Admission(Stateful):
         self.swept_at, clock = self.now, self.clock.view(np.recarray)[0]
         self._prune_recent()
         self._prune_links(table)
+        self.suspects[self.suspects["time"] < max(self.now - PARDON_SECONDS, 0)] = 0
         if not doubts_are_open(clock):
             for name in ("time", "asked_at"):
                 times = table.live[name]

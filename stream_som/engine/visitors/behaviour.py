@@ -13,14 +13,14 @@ SUSPECTS = 1 << 14
 """Scanners have a small table of their own, since most never view a page."""
 
 _PROBE_WEIGHT = 4
-_PARDON_SECONDS = 86_400
+PARDON_SECONDS = 86_400
 
 
 @inlined
 def note_miss(suspects: Array, client: int, time: int, probe: bool, limit: int) -> None:
     """Count a refused request. One for a well-known weak spot counts several times."""
     suspect = suspects[client & (SUSPECTS - 1)]
-    if suspect.visitor != client or abs(time - widened(suspect.time)) > _PARDON_SECONDS:
+    if suspect.visitor != client or abs(time - widened(suspect.time)) > PARDON_SECONDS:
         suspect.visitor, suspect.misses = client, 0
     suspect.time = time
     suspect.misses = min(suspect.misses + (_PROBE_WEIGHT if probe else 1), limit)
@@ -30,11 +30,7 @@ def note_miss(suspects: Array, client: int, time: int, probe: bool, limit: int) 
 def is_scanner(suspects: Array, client: int, time: int, limit: int) -> bool:
     """Each page found cancels a miss, so a reader who meets broken links is never one."""
     suspect = suspects[client & (SUSPECTS - 1)]
-    if (
-        not limit
-        or suspect.visitor != client
-        or abs(time - widened(suspect.time)) > _PARDON_SECONDS
-    ):
+    if not limit or suspect.visitor != client or abs(time - widened(suspect.time)) > PARDON_SECONDS:
         return False
     if suspect.misses < limit:
         suspect.misses = max(suspect.misses - 1, 0)

@@ -464,7 +464,7 @@ def _dismiss(rows: Rows, row: int, best: Id, table: TableArrays, results: Result
     for visitor in (own, link_of(table, best), lesser[0], lesser[1]):
         if visitor >= 0 and table.records[visitor].role != Role.HOLE.value:
             # A late line from before the visitor agreed is no change of mind.
-            late = 0 < widened(table.records[visitor].time) - widened(event.time) <= _VISIT_GAP
+            late = event.time < table.records[visitor].time
             if event.kind == Kind.ERASURE.value or not late:
                 _depart(table, visitor, row, results)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from stream_som._native.arrays import Array
 from stream_som._native.jit import inlined, kernel
+from stream_som._native.scan import widened
 from stream_som._native.state import require
 
 DATED_KEY = np.dtype([("key", "i8"), ("time", "u4"), ("value", "i4")])
@@ -60,6 +61,13 @@ def entry_for(table: Array, key: int) -> Any:
 def put(table: Array, entry: Any, key: int, time: int, value: int) -> None:
     table[-1].key += entry.key == 0
     entry.key, entry.time, entry.value = key | 1, time, value
+
+
+@kernel
+def value_of(table: Array, key: int) -> int:
+    """A key's value, or -1."""
+    entry = entry_for(table, key)
+    return widened(entry.value) if entry.key else -1
 
 
 @kernel

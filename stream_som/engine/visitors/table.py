@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from stream_som._native.arrays import Array, grown
+from stream_som._native.column import byte_array
 from stream_som._native.index import IndexArrays, StringIndex, keep_rows
+from stream_som._native.scan import digest_of
 from stream_som._native.state import State, Stateful, in_layout, require, require_range
-from stream_som.engine.visitors.keys import check_dated_keys, dated_keys, entries_of
+from stream_som.engine.visitors.keys import check_dated_keys, dated_keys, entries_of, value_of
 
 HISTORY = 24
 """How many of a visitor's latest page views make the profile."""
@@ -114,6 +116,11 @@ class VisitorTable(Stateful):
     def column(self, name: str) -> Array:
         """An added column's rows in use."""
         return self.columns[name][: self.rows]
+
+    def linked_row(self, id_: bytes) -> int | None:
+        """The row of the login that a cookie or pseudonym is linked to."""
+        row = value_of(self.links, digest_of(byte_array(id_), 0))
+        return row if row >= 0 and self.records["role"][row] != Role.HOLE else None
 
     def reserve(self, visitors: int, id_bytes: int) -> TableArrays:
         """The arrays, with room for so many new visitors whose ids have this total length."""

@@ -1,5 +1,6 @@
 import itertools
 import json
+import zlib
 
 import numpy as np
 import pytest
@@ -12,7 +13,7 @@ from stream_som.logs.parser import Block
 from stream_som.storage import snapshot
 from stream_som.traffic.views import Views
 from tests.engine.visitors.harness import DAY, Gate, address
-from tests.support import BROWSER, START, as_bytes, line
+from tests.support import BROWSER, START, as_bytes, line, site_lines
 from tests.traffic.test_identity import recipe
 
 COOKIES = {"identity.cookie": "uid"}
@@ -43,6 +44,7 @@ def test_a_link_holds_for_later_visits_and_a_second_device_joins():
     away = {"client": "192.0.2.1"}
     gate = after(view("ann", "c1"), view(cookie="c1", **away), view(cookie="c2"), view("ann", "c2"))
     assert gate.views == {"ann": 4}
+    assert [gate.table.linked_row(id_) for id_ in (b"c1", b"c2", b"c3")] == [0, 0, None]
     assert after(view(), view("ann"), view()).views == {"ann": 3}
 
 
@@ -55,6 +57,20 @@ def test_two_logins_are_never_joined():
 def test_two_cookies_behind_one_address_are_never_joined():
     lines = [view(), view(cookie="c1"), view(), view(cookie="c1"), view(cookie="c2")]
     assert after(*lines).views == {"c1": 3, "c2": 2}
+
+
+def test_a_cookie_that_comes_after_the_first_request_adds_no_visitor():
+    lines, seen = [], set()
+    for text in site_lines(6000, pages_only=True, logged_in=0):
+        client = text.split()[0]
+        lines.append(
+            f'{text} "uid=c{len(client)}x{zlib.crc32(client.encode())}"' if client in seen else text
+        )
+        seen.add(client)
+    gate = Gate(COOKIES)
+    gate.read(lines)
+    assert len(gate.table) == len(seen)
+    assert len(gate.departed) > len(seen) / 2
 
 
 def test_requests_that_a_first_page_makes_with_its_new_cookie_are_background():
