@@ -4,7 +4,17 @@ from importlib import import_module
 
 from benchmarks.harness import SCRATCH
 
-GROUPS = ("replay", "formats", "commands", "map", "map_quality", "quality", "scale", "kafka", "lookup")
+GROUPS = (
+    "replay",
+    "formats",
+    "commands",
+    "map",
+    "map_quality",
+    "quality",
+    "scale",
+    "kafka",
+    "lookup",
+)
 
 parser = argparse.ArgumentParser(description="Prints a Markdown table for each group.")
 parser.add_argument("groups", nargs="*", choices=[*GROUPS, []], metavar="|".join(GROUPS))

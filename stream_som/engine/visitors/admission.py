@@ -15,8 +15,15 @@ from stream_som.engine.visitors.background import SHAPE, SHAPES
 from stream_som.engine.visitors.behaviour import PARDON_SECONDS, SUSPECT, SUSPECTS
 from stream_som.engine.visitors.clock import CLOCK, DAY, doubts_are_open, horizon, nearness
 from stream_som.engine.visitors.fleets import ROUTE, ROUTES
-from stream_som.engine.visitors.judging import DEPARTED, PASSED
 from stream_som.engine.visitors.keys import check_dated_keys, dated_keys, entries_of
+from stream_som.engine.visitors.rows import (
+    COUNTS,
+    DEPARTED,
+    MAX_DEPARTURES_PER_ROW,
+    PASSED,
+    Results,
+    Rows,
+)
 from stream_som.engine.visitors.table import VisitorTable
 from stream_som.settings import Settings
 from stream_som.traffic.views import Views
@@ -80,19 +87,17 @@ class Admission(Stateful):
     ) -> Admitted:
         """Judge rows until `most` page views have passed, or until `due_to_go` has work."""
         count = len(views.events)
-        rows = judging.Rows(
-            views.events, views.visitors, views.cookies, views.pseudonyms, views.pages
-        )
+        rows = Rows(views.events, views.visitors, views.cookies, views.pseudonyms, views.pages)
         arrays = table.reserve(count, judging.id_bytes(rows))
         memory = judging.Memory(
             self.clock, self.doubted, self.recent, self.suspects, self.shapes, self.routes
         )
         stops = judging.Stops(most, *(self._between_sweeps if expiring else _ANY_TIME))
-        results = judging.Results(
+        results = Results(
             verdicts,
             np.zeros(count, PASSED),
-            np.empty(count + judging.MAX_DEPARTURES_PER_ROW, DEPARTED),
-            np.zeros(1, judging.COUNTS),
+            np.empty(count + MAX_DEPARTURES_PER_ROW, DEPARTED),
+            np.zeros(1, COUNTS),
         )
         judged = judging.judge_rows(
             rows, arrays, memory, self._limits, stops, results, self._scratch

@@ -5,7 +5,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_som._native.arrays import Array
-from stream_som._native.column import Texts
 from stream_som._native.index import hash_of
 from stream_som._native.jit import helper, inlined, kernel
 from stream_som._native.scan import digest, mix, peek, prefetch, widened
@@ -20,59 +19,23 @@ from stream_som.engine.visitors.behaviour import (
 )
 from stream_som.engine.visitors.clock import DAY, Date, doubts_are_open, horizon, tick
 from stream_som.engine.visitors.fleets import start_visit, take_step
-from stream_som.engine.visitors.keys import entry_for, first_slot, is_crowded, put
-from stream_som.engine.visitors.people import (
+from stream_som.engine.visitors.ids import (
     NOBODY,
     Id,
-    earlier_self,
     id_in,
-    is_crowd,
     is_given,
-    key_of_row,
-    link_of,
-    link_to_login,
-    no_id,
-    quick_row_of,
     row_of,
-    set_link,
-    vacate,
 )
-from stream_som.engine.visitors.table import Role, Shared, TableArrays, Visit
+from stream_som.engine.visitors.keys import entry_for, first_slot, is_crowded, put
+from stream_som.engine.visitors.people import Who, dismiss, identify, settle_identity
+from stream_som.engine.visitors.rows import MAX_DEPARTURES_PER_ROW, Results, Rows
+from stream_som.engine.visitors.table import TableArrays, Visit
 from stream_som.logs.requests import Skip
 from stream_som.traffic.views import Cause, IdKind, Kind
 
 FULL_WEIGHT_VIEWS = 10
 """After this many views in a day, a visitor's k-th counts 10/k, so no one owns the model."""
 
-PASSED = np.dtype(
-    [
-        ("row", "i8"),
-        ("key", "i8"),  # a hash of the visitor's id
-        ("person", "i8"),  # the same for all the pseudonyms of one address
-        ("importance", "f8"),  # how much the view may shape the model, from 0 to 1
-        ("visitor", "i4"),  # the number in the table; -1 for a stranger's goal
-        ("absorbs", "i4"),  # the visitor whose profile joins this one's before the view, or -1
-        ("time", "u4"),  # of the visitor's latest view
-        ("views", "u4"),
-        ("goals", "u1"),
-        ("is_view", "?"),
-        ("arrives", "?"),  # the first view of a visit
-    ],
-    align=True,
-)
-DEPARTED = np.dtype([("row", "i8"), ("visitor", "i8")])
-"""A visitor who was erased, refused, or moved to a better id, and the row that did it."""
-MAX_DEPARTURES_PER_ROW = 4
-
-COUNTS = np.dtype(
-    [
-        ("passed", "i8"),
-        ("views", "i8"),
-        ("departed", "i8"),
-        ("recent_is_crowded", "?"),
-        ("links_are_crowded", "?"),
-    ]
-)
 DOUBTED = np.dtype([("count", "i8"), ("visitors", "i4", 2048)])
 """The visitors whose time has come from a line that the clock doubts."""
 
@@ -84,14 +47,6 @@ _VISIT_GAP = 1800
 _PROXY_VIEWS = 200  # a day. A busier visitor may be many people, whose requests only seem linked.
 _SPARE_HOLES = 1024
 _A, _Z = b"AZ"
-
-
-class Rows(NamedTuple):
-    events: Array
-    visitors: Texts
-    cookies: Texts
-    pseudonyms: Texts
-    pages: Texts
 
 
 class Memory(NamedTuple):
@@ -125,13 +80,6 @@ class Stops(NamedTuple):
     not_after: int
 
 
-class Results(NamedTuple):
-    verdicts: Array
-    passed: Array
-    departed: Array
-    counts: Array  # one element
-
-
 class Scratch(NamedTuple):
     hashes: Array  # of the next rows
     folded: Array  # a page in small letters
@@ -140,18 +88,6 @@ class Scratch(NamedTuple):
 class _Page(NamedTuple):
     key: int
     for_visitor: int  # a hash of the page and the visitor together
-
-
-class _Who(NamedTuple):
-    """A line's visitor."""
-
-    id: Id  # the best one that is no crowd's
-    kind: int
-    device: Id  # the next best
-    row: int  # under the id, or linked to it
-    key: int  # the hash of that row's id
-    earlier: int  # the row of the same person under a lesser id
-    is_linked: bool
 
 
 @inlined
@@ -208,7 +144,7 @@ def judge_rows(
             time, probe = widened(event.time), event.kind == Kind.PROBE.value
             note_miss(memory.suspects, best.key, time, probe, limits.scanner_misses)
         else:
-            _dismiss(rows, row, best, table, results)
+            dismiss(rows, row, best, table, results)
         counts.recent_is_crowded = is_crowded(memory.recent)
         counts.links_are_crowded = is_crowded(table.links)
     return len(rows.events)
@@ -218,12 +154,10 @@ def judge_rows(
 def _look_ahead(rows: Rows, row: int, table: TableArrays, memory: Memory, scratch: Scratch) -> None:
     if row < len(rows.events):
         visitor, pages = id_in(rows.visitors, row), rows.pages
-        page, hashes = (
-            _hash_page(rows, row, visitor.key, scratch.folded),
-            scratch.hashes[row % AHEAD],
-        )
+        page = _hash_page(rows, row, visitor.key, scratch.folded)
+        hashes = scratch.hashes[row % AHEAD]
         hashes.visitor, hashes.page, hashes.visitors_page = visitor.key, page.key, page.for_visitor
-        hash_of(table.ids, visitor.text, visitor.start, visitor.end)
+        hash_of(table.ids, visitor.text, visitor.start, visitor.end)  # which fetches its slot
         prefetch(memory.suspects, visitor.key & (SUSPECTS - 1))
         prefetch(memory.recent, first_slot(memory.recent, page.for_visitor))
         prefetch(pages.data, pages.starts[min(row + AHEAD, len(pages.starts) - 1)])
@@ -262,7 +196,7 @@ def _judge(
     if date == Date.REFUSED.value:
         return Skip.FUTURE.value
 
-    who = _identify(rows, row, best, table, results)
+    who = identify(rows, row, best, table, results)
     if not is_given(who.id):
         return Skip.NO_VISITOR.value
     if who.kind == IdKind.PSEUDONYM.value and not limits.use_pseudonyms:
@@ -284,7 +218,7 @@ def _judge(
         if verdict and (verdict != Skip.BACKGROUND.value or event.cause == Cause.SCRIPT.value):
             return verdict
         if not verdict:
-            _settle_identity(who, row, time, table, results, out)
+            settle_identity(who, row, time, table, results, out)
             _count_view(event, page.key, table.records[out.visitor], memory.routes, limits, out)
             by_address = who.kind == IdKind.PSEUDONYM.value and not who.is_linked
             out.person = mix(1, widened(event.network)) if by_address else who.key
@@ -303,43 +237,8 @@ def _judge(
 
 
 @inlined
-def _identify(rows: Rows, row: int, best: Id, table: TableArrays, results: Results) -> _Who:
-    event = rows.events[row]
-    kind, time = widened(event.id_kind), widened(event.time)
-    cookie, pseudonym = id_in(rows.cookies, row), id_in(rows.pseudonyms, row)
-    if link_of(table, cookie) == Shared.BY_CROWD.value:
-        cookie = no_id(cookie)
-    while True:
-        device = cookie if is_given(cookie) else pseudonym
-        own = quick_row_of(table, best, False)
-        link = link_of(table, best) if own == NOBODY else NOBODY
-        if own != NOBODY and is_given(device) and event.kind == Kind.VIEW.value:
-            record = table.records[own]
-            if time // DAY > widened(record.asked_at) // DAY:
-                record.devices, record.browsers = 0, 0
-            browser = cookie.key if is_given(cookie) else widened(event.browser)
-            if is_crowd(record, device.key, browser):
-                _depart(table, own, row, results)
-                link = Shared.BY_CROWD.value
-                set_link(table.links, best, link, time)
-        if link != Shared.BY_CROWD.value:
-            break
-        kind = IdKind.COOKIE.value if is_given(cookie) else IdKind.PSEUDONYM.value
-        best, pseudonym = device, pseudonym if is_given(cookie) else no_id(pseudonym)
-        cookie = no_id(cookie)
-
-    is_login = kind == IdKind.LOGIN.value
-    if link >= 0 and not is_login:
-        return _Who(best, kind, device, link, key_of_row(table, link), NOBODY, True)
-    earlier = NOBODY
-    if is_given(device) and link == NOBODY:
-        earlier = earlier_self(table, own, is_login, cookie, pseudonym)
-    return _Who(best, kind, device, own, best.key, earlier, False)
-
-
-@inlined
 def _judge_view(
-    event: Any, who: _Who, page: int, table: TableArrays, memory: Memory, limits: Limits, out: Any
+    event: Any, who: Who, page: int, table: TableArrays, memory: Memory, limits: Limits, out: Any
 ) -> int:
     """The reason to skip a view by `out.visitor`. A stranger who passes is given a row."""
     time, is_new = widened(event.time), out.visitor == NOBODY
@@ -385,37 +284,6 @@ def _is_background(
 
 
 @inlined
-def _settle_identity(
-    who: _Who, row: int, time: int, table: TableArrays, results: Results, out: Any
-) -> None:
-    """For a view that counts: move the person's earlier profile to `out.visitor`, and link ids."""
-    records = table.records
-    if who.earlier != NOBODY:
-        if who.row == NOBODY:
-            out.visitor = row_of(table, who.id, True)
-        _absorb(records[out.visitor], records[who.earlier], who.row == NOBODY)
-        _depart(table, who.earlier, row, results)
-        out.absorbs = who.earlier
-    record = records[out.visitor]
-    record.role = max(widened(record.role), Role.VISITOR.value)
-    if who.is_linked:
-        set_link(table.links, who.id, who.row, time)
-    elif who.kind == IdKind.LOGIN.value:
-        record.role = Role.LOGIN.value
-        link_to_login(table, who.device, widened(out.visitor), time)
-
-
-@helper
-def _absorb(record: Any, earlier: Any, is_new: bool) -> None:
-    record.views += earlier.views
-    record.time = max(record.time, earlier.time)
-    if is_new:  # the visit goes on under the new id
-        record.asked_at, record.views_today = earlier.asked_at, earlier.views_today
-        record.route, record.route_time = earlier.route, earlier.route_time
-        record.steps, record.visit = earlier.steps, earlier.visit
-
-
-@inlined
 def _count_view(
     event: Any, page: int, record: Any, routes: Array, limits: Limits, out: Any
 ) -> None:
@@ -452,26 +320,3 @@ def _take_back_times(doubted: Any, records: Array, clock: Any, near: int) -> Non
         if 0 <= visitor < len(records) and records[visitor].time > horizon(clock, near):
             records[visitor].time = records[visitor].asked_at = clock.latest
     doubted.count = 0
-
-
-@helper
-def _dismiss(rows: Rows, row: int, best: Id, table: TableArrays, results: Results) -> None:
-    """Erase whoever is known by one of a row's ids, or linked to its best."""
-    event = rows.events[row]
-    cookie, pseudonym = id_in(rows.cookies, row), id_in(rows.pseudonyms, row)
-    own = row_of(table, best, False)
-    lesser = row_of(table, cookie, False), row_of(table, pseudonym, False)
-    for visitor in (own, link_of(table, best), lesser[0], lesser[1]):
-        if visitor >= 0 and table.records[visitor].role != Role.HOLE.value:
-            # A late line from before the visitor agreed is no change of mind.
-            late = event.time < table.records[visitor].time
-            if event.kind == Kind.ERASURE.value or not late:
-                _depart(table, visitor, row, results)
-
-
-@helper
-def _depart(table: TableArrays, visitor: int, row: int, results: Results) -> None:
-    vacate(table, visitor)
-    departure = results.departed[results.counts[0].departed]
-    departure.row, departure.visitor = row, visitor
-    results.counts[0].departed += 1

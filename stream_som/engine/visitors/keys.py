@@ -1,4 +1,7 @@
-"""Two tables of hashes: one that holds every key that it is given, and one of fixed size."""
+"""Two tables of hashes: one that holds every key that it is given, and one of fixed size.
+
+Neither keeps a key's text, so an entry takes 16 bytes, and gives away no id or page.
+"""
 
 from typing import Any
 

@@ -11,133 +11,127 @@ A line has up to three ids: a login, a cookie and a pseudonym, from best to leas
 
 from typing import Any, NamedTuple
 
-from stream_som._native.arrays import Array
-from stream_som._native.column import Texts
-from stream_som._native.index import hash_of, number, unlist
 from stream_som._native.jit import helper, inlined
-from stream_som._native.scan import digest, widened
-from stream_som.engine.visitors.keys import entry_for, put
+from stream_som._native.scan import widened
+from stream_som.engine.visitors.clock import DAY
+from stream_som.engine.visitors.ids import (
+    NOBODY,
+    Id,
+    earlier_self,
+    id_in,
+    is_crowd,
+    is_given,
+    key_of_row,
+    link_of,
+    link_to_login,
+    no_id,
+    quick_row_of,
+    row_of,
+    set_link,
+    vacate,
+)
+from stream_som.engine.visitors.rows import Results, Rows
 from stream_som.engine.visitors.table import Role, Shared, TableArrays
-
-NOBODY = -1
-
-# A day's devices set bits among 16, and their browsers among 8. One person with three browsers on
-# a dozen networks stays under both limits.
-_CROWD_DEVICES = 15  # about 38 of them
-_CROWD_DEVICES_BY_BROWSERS = 40
+from stream_som.traffic.views import IdKind, Kind
 
 
-class Id(NamedTuple):
-    """A range of text, which is empty if the line has no such id."""
+class Who(NamedTuple):
+    """A line's visitor."""
 
-    text: Array
-    start: int
-    end: int
-    key: int  # its hash
+    id: Id  # the best one that is no crowd's
+    kind: int
+    device: Id  # the next best
+    row: int  # under the id, or linked to it
+    key: int  # the hash of that row's id
+    earlier: int  # the row of the same person under a lesser id
+    is_linked: bool
 
 
 @inlined
-def id_in(column: Texts, row: int) -> Id:
-    start, end = column.starts[row], column.ends[row]
-    return Id(column.data, start, end, digest(column.data, start, end, 0) if end > start else 0)
+def identify(rows: Rows, row: int, best: Id, table: TableArrays, results: Results) -> Who:
+    """Whose a row is. This changes no profile, but forgets an id that proves to be a crowd's."""
+    event = rows.events[row]
+    kind, time = widened(event.id_kind), widened(event.time)
+    cookie, pseudonym = id_in(rows.cookies, row), id_in(rows.pseudonyms, row)
+    if link_of(table, cookie) == Shared.BY_CROWD.value:
+        cookie = no_id(cookie)
+    while True:
+        device = cookie if is_given(cookie) else pseudonym
+        own = quick_row_of(table, best, False)
+        link = link_of(table, best) if own == NOBODY else NOBODY
+        if own != NOBODY and is_given(device) and event.kind == Kind.VIEW.value:
+            record = table.records[own]
+            if time // DAY > widened(record.asked_at) // DAY:
+                record.devices, record.browsers = 0, 0
+            browser = cookie.key if is_given(cookie) else widened(event.browser)
+            if is_crowd(record, device.key, browser):
+                _depart(table, own, row, results)
+                link = Shared.BY_CROWD.value
+                set_link(table.links, best, link, time)
+        if link != Shared.BY_CROWD.value:
+            break
+        kind = IdKind.COOKIE.value if is_given(cookie) else IdKind.PSEUDONYM.value
+        best, pseudonym = device, pseudonym if is_given(cookie) else no_id(pseudonym)
+        cookie = no_id(cookie)
+
+    is_login = kind == IdKind.LOGIN.value
+    if link >= 0 and not is_login:
+        return Who(best, kind, device, link, key_of_row(table, link), NOBODY, True)
+    earlier = NOBODY
+    if is_given(device) and link == NOBODY:
+        earlier = earlier_self(table, own, is_login, cookie, pseudonym)
+    return Who(best, kind, device, own, best.key, earlier, False)
 
 
 @inlined
-def no_id(like: Id) -> Id:
-    return Id(like.text, like.start, like.start, like.key & 0)
-
-
-@inlined
-def is_given(id_: Id) -> bool:
-    return id_.end > id_.start
-
-
-@inlined
-def quick_row_of(table: TableArrays, id_: Id, adding: bool) -> int:
-    """The row under an id, or `NOBODY`. This is for the one search that every line needs."""
-    if not is_given(id_):
-        return NOBODY
-    hashed = hash_of(table.ids, id_.text, id_.start, id_.end)
-    return number(table.ids, hashed, id_.text, id_.start, id_.end, adding)
+def settle_identity(
+    who: Who, row: int, time: int, table: TableArrays, results: Results, out: Any
+) -> None:
+    """For a view that counts: move the person's earlier profile to `out.visitor`, and link ids."""
+    records = table.records
+    if who.earlier != NOBODY:
+        if who.row == NOBODY:
+            out.visitor = row_of(table, who.id, True)
+        _absorb(records[out.visitor], records[who.earlier], who.row == NOBODY)
+        _depart(table, who.earlier, row, results)
+        out.absorbs = who.earlier
+    record = records[out.visitor]
+    record.role = max(widened(record.role), Role.VISITOR.value)
+    if who.is_linked:
+        set_link(table.links, who.id, who.row, time)
+    elif who.kind == IdKind.LOGIN.value:
+        record.role = Role.LOGIN.value
+        link_to_login(table, who.device, widened(out.visitor), time)
 
 
 @helper
-def row_of(table: TableArrays, id_: Id, adding: bool) -> int:
-    return quick_row_of(table, id_, adding)
-
-
-@inlined
-def key_of_row(table: TableArrays, row: int) -> int:
-    return digest(table.ids.data, table.ids.starts[row], table.ids.starts[row + 1] - 1, 0)
-
-
-@inlined
-def link_of(table: TableArrays, id_: Id) -> int:
-    """The row of the login that an id is linked to, or how it is `Shared`, or `NOBODY`."""
-    if not (table.links[-1].key and is_given(id_)):
-        return NOBODY
-    entry = entry_for(table.links, id_.key)
-    if not entry.key or (entry.value >= 0 and table.records[entry.value].role == Role.HOLE.value):
-        return NOBODY
-    return widened(entry.value)
+def _absorb(record: Any, earlier: Any, is_new: bool) -> None:
+    record.views += earlier.views
+    record.time = max(record.time, earlier.time)
+    if is_new:  # the visit goes on under the new id
+        record.asked_at, record.views_today = earlier.asked_at, earlier.views_today
+        record.route, record.route_time = earlier.route, earlier.route_time
+        record.steps, record.visit = earlier.steps, earlier.visit
 
 
 @helper
-def set_link(links: Array, id_: Id, value: int, time: int) -> None:
-    entry = entry_for(links, id_.key)
-    put(links, entry, id_.key, max(time, widened(entry.time)), value)
-
-
-@inlined
-def earlier_self(table: TableArrays, row: int, is_login: bool, cookie: Id, pseudonym: Id) -> int:
-    """The row whose profile should move to a line's best id, whose own row may be `NOBODY`."""
-    found, new_cookie = NOBODY, row == NOBODY
-    if is_login:
-        link = link_of(table, cookie)
-        if link != NOBODY:
-            return NOBODY
-        found, new_cookie = row_of(table, cookie, False), True
-    if found == NOBODY and new_cookie and link_of(table, pseudonym) == NOBODY:
-        found = row_of(table, pseudonym, False)
-    movable = found not in (NOBODY, row) and table.records[found].role != Role.LOGIN.value
-    return found if movable else NOBODY
-
-
-@inlined
-def link_to_login(table: TableArrays, device: Id, row: int, time: int) -> None:
-    link = link_of(table, device)
-    if is_given(device) and link != Shared.BY_CROWD.value:
-        set_link(
-            table.links, device, row if link in (NOBODY, row) else Shared.BY_LOGINS.value, time
-        )
-
-
-@inlined
-def is_crowd(record: Any, device: int, browser: int) -> bool:
-    """Note a device that uses a visitor's id. Returns whether there are too many for one person.
-
-    A cookie is not judged by addresses alone, since a phone may change its own all day.
-    """
-    devices = widened(record.devices) | 1 << (device >> 8 & 15)
-    browsers = widened(record.browsers) | 1 << (browser & 7)
-    if devices == record.devices and browsers == record.browsers:
-        return False
-    record.devices, record.browsers = devices, browsers
-    many = record.role == Role.LOGIN.value and _bits(devices) >= _CROWD_DEVICES
-    return bool(many or _bits(devices) * _bits(browsers) >= _CROWD_DEVICES_BY_BROWSERS)
+def dismiss(rows: Rows, row: int, best: Id, table: TableArrays, results: Results) -> None:
+    """Erase whoever is known by one of a row's ids, or linked to its best."""
+    event = rows.events[row]
+    cookie, pseudonym = id_in(rows.cookies, row), id_in(rows.pseudonyms, row)
+    own = row_of(table, best, False)
+    lesser = row_of(table, cookie, False), row_of(table, pseudonym, False)
+    for visitor in (own, link_of(table, best), lesser[0], lesser[1]):
+        if visitor >= 0 and table.records[visitor].role != Role.HOLE.value:
+            # A late line from before the visitor agreed is no change of mind.
+            late = event.time < table.records[visitor].time
+            if event.kind == Kind.ERASURE.value or not late:
+                _depart(table, visitor, row, results)
 
 
 @helper
-def _bits(mask: int) -> int:
-    count = 0
-    while mask:
-        mask, count = mask & (mask - 1), count + 1
-    return count
-
-
-@helper
-def vacate(table: TableArrays, row: int) -> None:
-    """Make a row a hole that no id or link leads to. Its contents stay until they are erased."""
-    unlist(table.ids, row)
-    table.records[row].role = Role.HOLE.value
-    table.holes[0] += 1
+def _depart(table: TableArrays, visitor: int, row: int, results: Results) -> None:
+    vacate(table, visitor)
+    departure = results.departed[results.counts[0].departed]
+    departure.row, departure.visitor = row, visitor
+    results.counts[0].departed += 1
