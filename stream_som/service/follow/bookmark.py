@@ -8,9 +8,18 @@ from typing import NamedTuple
 import msgspec
 
 from stream_som.logs.parser import Block, Parser
+from stream_som.logs.requests import PATH
 
-LineTimes = Callable[[Sequence[bytes], str], list[int]]
-"""The time in each of some lines under a W3C header, or 0 for a line that cannot be read."""
+
+class Gist(NamedTuple):
+    """What an edit of a line most likely leaves as it was. Zeros if the line cannot be read."""
+
+    time: int
+    path: int  # 16 bits of a hash, which are too few to tell the path
+
+
+Gists = Callable[[Sequence[bytes], str], list[Gist]]
+"""Gives the gist of each of some lines, under a W3C header."""
 
 
 class Digest(NamedTuple):
@@ -35,7 +44,7 @@ class Landmark(NamedTuple):
 
     number: int  # from 1
     checksum: int
-    time: int
+    gist: Gist
 
 
 class Bookmark(msgspec.Struct, frozen=True):
@@ -61,21 +70,23 @@ def checksum(line: bytes) -> int:
     return zlib.crc32(line.rstrip(b"\r\n"))
 
 
-def line_times(parser: Parser, lines: Sequence[bytes], header: str) -> list[int]:
-    batches = parser.parse(Block(b"\n".join([*lines, b""]), header))
-    times = [time for batch in batches for time in (batch.facts["time"] * batch.readable).tolist()]
-    if len(times) == len(lines):
-        return times
-    # A shipper's event may hold several lines, and then has the time of the first.
+def gists_of(parser: Parser, lines: Sequence[bytes], header: str) -> list[Gist]:
+    gists: list[Gist] = []
+    for batch in parser.parse(Block(b"\n".join([*lines, b""]), header)):
+        times, paths = batch.facts["time"], batch.column(PATH).hashes() & 0xFFFF
+        gists += map(Gist, (times * batch.readable).tolist(), (paths * batch.readable).tolist())
+    if len(gists) == len(lines):
+        return gists
+    # A shipper's event may hold several requests, and then the first stands for it.
     if len(lines) == 1:
-        return times[:1] or [0]
-    return [line_times(parser, [line], header)[0] for line in lines]
+        return gists[:1] or [Gist(0, 0)]
+    return [gists_of(parser, [line], header)[0] for line in lines]
 
 
-def landmarks(lines: Sequence[bytes], number: int, header: str, times: LineTimes) -> list[Landmark]:
+def landmarks(lines: Sequence[bytes], number: int, header: str, gists: Gists) -> list[Landmark]:
     """For the requests among some lines, of which the first has this number."""
     return [
-        Landmark(number + place, checksum(line), time)
-        for place, (line, time) in enumerate(zip(lines, times(lines, header), strict=True))
+        Landmark(number + place, checksum(line), gist)
+        for place, (line, gist) in enumerate(zip(lines, gists(lines, header), strict=True))
         if is_request(line)
     ]

@@ -2,18 +2,22 @@
 
 An edit removes lines or changes them, and leaves their order and their times. So:
 
-1. Look for the landmarks, which are the first line and the last few hundred that were read.
-2. If no line before the last one found has moved, and the lines after it have the times of the
-   remaining landmarks, then they are those landmarks, changed. Go on after them.
+1. Look for the landmarks, which are the first line and the last few hundred that were read. Look
+   by their bytes, or by their gists if the edit has changed most lines.
+2. If the lines after the last one found match the remaining landmarks one for one, then they are
+   those landmarks, changed. Go on after them.
 3. Otherwise the remaining landmarks were removed. Go on at the first line that is not older.
+
+Where the evidence is too weak to tell, a line is read twice rather than lost.
 """
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from stream_som.logs.lines import LineCutter
-from stream_som.service.follow.bookmark import Bookmark, Landmark, LineTimes, checksum, is_request
+from stream_som.service.follow.bookmark import Bookmark, Gist, Gists, Landmark, checksum, is_request
 from stream_som.service.follow.log_file import content_of
 from stream_som.service.follow.rotations import Listed
 
@@ -33,73 +37,88 @@ class _Line(NamedTuple):
     header: str
 
 
-_START = _Line(0, b"", 0, "")
+class _Found(NamedTuple):
+    """The last line that is a landmark, that landmark's old number, and how many were found."""
+
+    line: _Line = _Line(0, b"", 0, "")
+    old_number: int = 0
+    landmarks: int = 0
 
 
-def resume_in(listed: Listed, old: Bookmark, times: LineTimes) -> Resumption | None:
+def resume_in(listed: Listed, old: Bookmark, gists: Gists) -> Resumption | None:
     """Where the unread lines start in a file, or None if it is no copy of the old one."""
-    begins = next((time for line, time in _timed(listed, times) if is_request(line.text)), None)
-    if begins is None or not old.recent:
-        return None
-    earliest = old.first.time - _DISORDER_SECONDS if old.first else 0
-    if begins and not earliest <= begins <= max(mark.time for mark in old.recent):
+    begins = next((gist for _, gist in _requests(listed, gists)), None)
+    if not (begins and old.recent):
+        return _after(_Found().line) if old.first and begins == old.first.gist else None
+    earliest = old.first.gist.time - _DISORDER_SECONDS if old.first else 0
+    latest = max(mark.gist.time for mark in old.recent)
+    if begins.time and not earliest <= begins.time <= latest:
         return None
 
-    last, mark, found = _last_landmark(listed, old)
-    remaining = [later for later in old.recent if not mark or later.number > mark.number]
+    found = _search(listed, old, gists, by_gist=begins.time < latest)
+    remaining = [mark for mark in old.recent if mark.number > found.old_number]
     # A new file may well repeat a line of the last second, so one match alone proves nothing.
-    reaches_back = 0 < begins < old.recent[0].time
-    is_copy = found > 0 and (reaches_back or 2 * found >= min(last.number, len(old.recent)))
-    if is_copy and not remaining:
-        return _after(last)
-    has_pattern = reaches_back or len({later.time for later in remaining}) > 1
-    in_place = remaining and (not mark or mark.number == last.number) and (is_copy or has_pattern)
-    if in_place and (changed := _same_times(listed, remaining, times)):
+    reaches_back = 0 < begins.time < old.recent[0].gist.time
+    most = 2 * found.landmarks >= min(found.line.number, len(old.recent))
+    is_copy = found.landmarks > 0 and (reaches_back or most)
+    if remaining and (changed := _changed(listed, found, remaining, gists, is_copy)):
         return _after(changed)
     if not is_copy:
         return None
-    for line, time in _timed(listed, times, after=last.number):
-        if time >= remaining[0].time:
+    last = found.line
+    for line, gist in _requests(listed, gists, after=last.number) if remaining else ():
+        if gist.time >= remaining[0].gist.time:
             return _after(last)
         last = line
-    return _after(last, complete=False)
+    return _after(last, complete=not remaining)
 
 
 def _after(line: _Line, complete: bool = True) -> Resumption:
     return Resumption(Bookmark(offset=line.end, lines=line.number, header=line.header), complete)
 
 
-def _last_landmark(listed: Listed, old: Bookmark) -> tuple[_Line, Landmark | None, int]:
-    """The last line that is a landmark, that landmark, and how many were found."""
-    wanted: dict[int, deque[Landmark]] = defaultdict(deque)
-    for mark in dict.fromkeys(filter(None, [old.first, *old.recent])):
-        wanted[mark.checksum].append(mark)
-    last, reached, found = _START, None, 0
-    for line in _lines(listed):
-        if marks := wanted.get(checksum(line.text)):
-            last, reached, found = line, marks.popleft(), found + 1
-    return last, reached, found
+def _search(listed: Listed, old: Bookmark, gists: Gists, *, by_gist: bool) -> _Found:
+    marks = list(dict.fromkeys(filter(None, [old.first, *old.recent])))
+    lines = ((line, checksum(line.text)) for batch in _batches(listed) for line in batch)
+    exact = _last_match(lines, [(mark.number, mark.checksum) for mark in marks])
+    if not by_gist or 2 * exact.landmarks >= len(marks):
+        return exact
+    dated = [(mark.number, mark.gist) for mark in marks if mark.gist.time]
+    alike = _last_match(_requests(listed, gists), dated)
+    # One visitor's line may have the gist of another's, so a few more matches prove nothing.
+    return alike if alike.landmarks > max(2 * exact.landmarks, len(marks) // 4, 1) else exact
 
 
-def _same_times(listed: Listed, marks: list[Landmark], times: LineTimes) -> _Line | None:
-    """The line with the last mark's number, if each mark's line has its time."""
-    wanted = {mark.number: mark.time for mark in marks}
-    for line, time in _timed(listed, times, after=marks[0].number - 1):
-        if wanted.get(line.number, time) != time:
-            break
-        if line.number == marks[-1].number:
-            return line
-    return None
+def _last_match(
+    lines: Iterable[tuple[_Line, object]], marks: Iterable[tuple[int, object]]
+) -> _Found:
+    wanted: dict[object, deque[int]] = defaultdict(deque)
+    for number, key in marks:
+        wanted[key].append(number)
+    found = _Found()
+    for line, key in lines:
+        if numbers := wanted.get(key):
+            found = _Found(line, numbers.popleft(), found.landmarks + 1)
+    return found
 
 
-def _timed(listed: Listed, times: LineTimes, after: int = 0) -> Iterator[tuple[_Line, int]]:
+def _changed(
+    listed: Listed, found: _Found, marks: list[Landmark], gists: Gists, is_copy: bool
+) -> _Line | None:
+    """The line that the last of some landmarks has become, if they all are there, changed."""
+    removed = found.old_number - found.line.number
+    lines = list(islice(_requests(listed, gists, marks[0].number - removed - 1), len(marks)))
+    old, new = [mark.gist for mark in marks], [gist for _, gist in lines]
+    times = [gist.time for gist in old]
+    # Unread lines may have the last second's time, but not the times of several seconds.
+    same_times = times == [gist.time for gist in new] and len(set(times)) > 1
+    return lines[-1][0] if same_times or (is_copy and old == new) else None
+
+
+def _requests(listed: Listed, gists: Gists, after: int = 0) -> Iterator[tuple[_Line, Gist]]:
     for batch in _batches(listed):
-        if lines := [line for line in batch if line.number > after]:
-            yield from zip(lines, times([x.text for x in lines], lines[0].header), strict=True)
-
-
-def _lines(listed: Listed) -> Iterator[_Line]:
-    return (line for batch in _batches(listed) for line in batch)
+        if lines := [line for line in batch if line.number > after and is_request(line.text)]:
+            yield from zip(lines, gists([x.text for x in lines], lines[0].header), strict=True)
 
 
 def _batches(listed: Listed) -> Iterator[list[_Line]]:

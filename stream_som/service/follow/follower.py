@@ -20,7 +20,7 @@ from stream_som.errors import UserError
 from stream_som.logs.parser import Block
 from stream_som.output.assignments import Forgotten, as_frame, json_lines
 from stream_som.service.follow.appender import Appender
-from stream_som.service.follow.bookmark import line_times
+from stream_som.service.follow.bookmark import gists_of
 from stream_som.service.follow.folder import Folder, Progress
 from stream_som.service.follow.scrub import scrub
 from stream_som.service.follow.tail import Place, Tail
@@ -77,8 +77,8 @@ class Follower:
         else:
             self._engine = start.new_engine()
         place = progress.input if progress else Place()
-        times = partial(line_times, start.front.parser)
-        self._tail = Tail(self._path, place, times, self._report_gap)
+        gists = partial(gists_of, start.front.parser)
+        self._tail = Tail(self._path, place, gists, self._report_gap)
         self._output = Appender(self._folder.path, progress.output if progress else None)
         self._erase_again = progress.erase_again if progress else ()
         if progress and progress.categories is not None and start.settings.sections.categories:

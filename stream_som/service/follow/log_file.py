@@ -12,7 +12,7 @@ from stream_som.errors import RunError
 from stream_som.logs.files import BLOCK_BYTES
 from stream_som.logs.lines import LineCutter
 from stream_som.logs.parser import Block
-from stream_som.service.follow.bookmark import Bookmark, Digest, LineTimes, is_request, landmarks
+from stream_som.service.follow.bookmark import Bookmark, Digest, Gists, is_request, landmarks
 from stream_som.service.follow.rotations import Listed
 
 HEAD_BYTES = 4096
@@ -144,11 +144,11 @@ class LogFile:
         self.offset += self._cutter.held
         return list(self._cutter.finish())
 
-    def bookmark(self, times: LineTimes) -> Bookmark:
+    def bookmark(self, gists: Gists) -> Bookmark:
         done = self._recent[: len(self._recent) - len(self.unfinished)]
         recent = done.split(b"\n")[len(done) < self.offset : -1]
         lines = self._lines - self.unfinished.count(b"\n")  # Docker cuts a long line in several
-        first = self._head[: self.offset].split(b"\n")[:-1]
+        first = self._head.split(b"\n")[:-1]
         return Bookmark(
             target=str(self.listed.target),
             inode=self.listed.inode,
@@ -159,6 +159,6 @@ class LogFile:
             head=Digest.of(self._head),
             tail=Digest.of(done[-_TAIL_BYTES:]),
             distinct=self.distinct,
-            first=next(iter(landmarks(first, 1, self.header, times)), None),
-            recent=tuple(landmarks(recent, lines - len(recent) + 1, self.header, times)),
+            first=next(iter(landmarks(first, 1, self.header, gists)), None),
+            recent=tuple(landmarks(recent, lines - len(recent) + 1, self.header, gists)),
         )

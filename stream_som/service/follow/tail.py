@@ -22,7 +22,7 @@ from pathlib import Path
 import msgspec
 
 from stream_som.logs.parser import Block
-from stream_som.service.follow.bookmark import Bookmark, Digest, LineTimes
+from stream_som.service.follow.bookmark import Bookmark, Digest, Gists
 from stream_som.service.follow.edits import resume_in
 from stream_som.service.follow.log_file import Damaged, LogFile, Moved, head_of, is_distinct
 from stream_som.service.follow.rotations import Listed, list_files
@@ -65,10 +65,8 @@ class _Source:
 
 
 class Tail:
-    def __init__(
-        self, path: Path, place: Place, times: LineTimes, on_gap: Callable[[], None]
-    ) -> None:
-        self._path, self._times, self._on_gap = path, times, on_gap
+    def __init__(self, path: Path, place: Place, gists: Gists, on_gap: Callable[[], None]) -> None:
+        self._path, self._gists, self._on_gap = path, gists, on_gap
         self._sources = [_Source(bookmark) for bookmark in place.bookmarks]
         self._current = self._sources[place.current] if self._sources else None
         self._done = place.done if self._sources else _last_rotated_head(path)
@@ -149,10 +147,10 @@ class Tail:
         if source.final:
             return True
         moved_on = any(later.distinct for later in self._later(source)) and not source.replaced
-        return moved_on and self._times([file.unfinished], file.header) != [0]
+        return moved_on and self._gists([file.unfinished], file.header)[0].time > 0
 
     def _bookmark(self, source: _Source) -> Bookmark:
-        return source.file.bookmark(self._times) if source.file else source.bookmark
+        return source.file.bookmark(self._gists) if source.file else source.bookmark
 
     def _detach(self, source: _Source) -> None:
         if source.file:
@@ -232,7 +230,7 @@ class Tail:
         bookmark = self._bookmark(source)
         for file in reversed(self._free(files)):
             with suppress(Damaged):
-                if found := resume_in(file, bookmark, self._times):
+                if found := resume_in(file, bookmark, self._gists):
                     if not found.complete and file.path == self._path.resolve():
                         return True
                     self._attach(source, file, found.bookmark)
