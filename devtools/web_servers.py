@@ -35,12 +35,13 @@ VISITS: list[Visit] = [
 ]
 _PAGES = ("index.html", "site.css", "news/a.html", "sport/b.html", "café.html")
 
-# The command, and the settings file. Each server keeps its own default log format.
+# The command, and the settings file. Unless told otherwise, each writes its usual log format.
 SERVERS = {
     "nginx": (
         "nginx -p {dir} -e {dir}/error -c {dir}/conf",
         """daemon off; master_process off; pid pid; events {{}}
-        http {{ access_log {log}; server {{ listen 127.0.0.1:{port}; root {dir}/site; }}
+        http {{ {format} access_log {log} {name};
+        server {{ listen 127.0.0.1:{port}; root {dir}/site; }}
         client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t;
         scgi_temp_path t; }}""",
     ),
@@ -55,7 +56,9 @@ SERVERS = {
         PidFile {dir}/pid
         ErrorLog {dir}/error
         DocumentRoot {dir}/site
-        CustomLog {log} "%h %l %u %t \"%r\" %>s %b \"%{{Referer}}i\" \"%{{User-Agent}}i\""
+        LogFormat "%h %l %u %t \"%r\" %>s %b \"%{{Referer}}i\" \"%{{User-Agent}}i\"" combined
+        {format}
+        CustomLog {log} {name}
         """,
     ),
     "caddy": (
@@ -81,6 +84,7 @@ SERVERS = {
             bind 127.0.0.1:{port}
             log global
             option httplog
+            {format}
             option dontlognull
             capture request header User-Agent len 256
             http-request return status 404 if {{ path /missing.html }}
@@ -91,15 +95,22 @@ SERVERS = {
 
 
 @contextlib.contextmanager
-def serving(name: str, log: str) -> Iterator[int]:
-    """A server of a small site. Yields its port."""
+def serving(name: str, log: str, directive: str = "") -> Iterator[int]:
+    """A server of a small site. Yields its port.
+
+    `directive` sets another log format, and if that needs a name, calls it `own`.
+    """
     with tempfile.TemporaryDirectory() as place:
         folder, port = Path(place), free_port()
         folder.chmod(0o755)
         for page in _PAGES:
             (folder / "site" / page).parent.mkdir(exist_ok=True)
             (folder / "site" / page).write_text("hello")
-        command, settings = (text.format(dir=folder, port=port, log=log) for text in SERVERS[name])
+        format_name = "own" if directive else "combined"
+        command, settings = (
+            text.format(dir=folder, port=port, log=log, format=directive, name=format_name)
+            for text in SERVERS[name]
+        )
         (folder / "conf").write_text(settings.rstrip() + "\n")
         environment = {"PATH": f"{os.environ['PATH']}:/usr/sbin", "HOME": place, "TZ": "UTC"}
         with Path(log if name == "haproxy" else os.devnull).open("wb") as output:
@@ -132,9 +143,9 @@ def make_visits(port: int, visits: Sequence[Visit]) -> None:
         time.sleep(0.01)  # keeps a threaded server's lines in order
 
 
-def record(name: str, log: Path) -> None:
+def record(name: str, log: Path, directive: str = "") -> None:
     log.unlink(missing_ok=True)
-    with serving(name, str(log.absolute())) as port:
+    with serving(name, str(log.absolute()), directive) as port:
         make_visits(port, VISITS)
 
 

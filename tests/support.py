@@ -11,7 +11,7 @@ import polars as pl
 import pytest
 
 from stream_som import Segmenter
-from stream_som.backtest.explain import explain
+from stream_som.backtest.explain import explain_lines
 from stream_som.backtest.synthetic import Site
 from stream_som.logs.lines import LineCutter
 
@@ -66,7 +66,7 @@ def write_log(path, lines):
 def parsed(lines, settings=None):
     """What `parse` would print. A good line follows, so that bad ones alone are no error."""
     blocks = [*LineCutter().feed(as_bytes(lines)), *LineCutter().feed(as_bytes([line("/last")]))]
-    return pl.concat(explain(Segmenter(settings), blocks)).to_dicts()[:-1]
+    return json_lines(b"".join(explain_lines(Segmenter(settings), blocks)))[:-1]
 
 
 def skips(lines, settings=None):

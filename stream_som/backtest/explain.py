@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-import polars as pl
 
 from stream_som._native.column import Texts, join_lines, to_text
 from stream_som._native.memo import Memo, Results
@@ -46,11 +45,6 @@ def explain_lines(segmenter: Segmenter, blocks: Iterable[Block]) -> Iterator[byt
         checkup.observe(judged)
     if not checkup.readable:
         raise UserError(checkup.why_nothing_is_readable())
-
-
-def explain(segmenter: Segmenter, blocks: Iterable[Block]) -> Iterator[pl.DataFrame]:
-    schema = dict.fromkeys(("line", "time", "client", "user", "host", "method", "path", "status", "referrer", "agent", "title", "category", "event", "visitor", "skipped"), pl.String) | {"line": pl.Int64, "status": pl.Int64}  # fmt: skip # noqa: E501
-    return (pl.read_ndjson(lines, schema=schema) for lines in explain_lines(segmenter, blocks))
 
 
 def _read(front: Front, blocks: Iterable[Block]) -> Iterator[tuple[Judged, Texts]]:

@@ -43,8 +43,7 @@ _ADVICE = {
     rb".*[\0-\x08\x0e-\x1a]": f"it is binary, such as Protobuf or Avro; {_TO_JSON}",
     rb"\s*(\[\s*$|\{\s*$)": "JSON must have one object or array on each line, as `jq -c` writes it",
     rb"\S+ std(out|err) P ": "it is a piece of a long line, which the shipper should join",
-    rb'\{"too_many_cells"': "the row has more cells than the header; put such cells in quotes",
-    rb'.*"(kvlistValue|attributes":\s*\[)': "OpenTelemetry records need the log line as their body",
+    rb'.*"too_many_cells":"': "the row has more cells than the header; put such cells in quotes",
     rb"\s*(\{|\[\s*\{)": (
         "for JSON or a table, name the keys with logs.fields (time, path, and client or user),"
         " or set logs.format for a log line inside an envelope"

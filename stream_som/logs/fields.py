@@ -7,7 +7,7 @@ from stream_som.logs.requests import FIELDS
 # These help to work out the fields and facts of `Requests`, and are not passed on.
 _WORKING_FIELDS = (
     "request", "status", "date", "cookies", "message", "purpose", "destination", "content_type",
-    "gpc", "dnt", "consent", "some_host", "shipper", "ident", "auth", "rest",
+    "gpc", "dnt", "consent", "some_host", "shipper", "ident", "auth", "rest", "pairs",
 )  # fmt: skip
 ALL_FIELDS = FIELDS + _WORKING_FIELDS
 (
@@ -27,6 +27,7 @@ ALL_FIELDS = FIELDS + _WORKING_FIELDS
     IDENT,
     AUTH,  # the login if there is also an `ident`, as in Logstash, and otherwise a credential
     REST,  # what follows the end of a template
+    PAIRS,  # OpenTelemetry's list of keys and values, which stands for an object
 ) = range(len(FIELDS), len(ALL_FIELDS))
 
 NO_FIELD = -1

@@ -50,15 +50,22 @@ def read_blocks(
 
     Given a parser, which knows the names of columns, a table's rows come as JSON lines.
     """
-    cutter = LineCutter()
     try:
         chunks = _chunks(path, size, on_read)
-        for data in _as_lines(path, chunks, on_read, parser) if parser else chunks:
-            yield from cutter.feed(data)
+        head = next(chunks, b"")
+        chunks = itertools.chain([head], chunks)
+        if parser and head.startswith(tables.PARQUET_MAGIC):
+            yield from _parquet_rows(path, chunks, len(head), on_read)
+        elif parser and (header := tables.find_header(head, parser)):
+            yield from tables.csv_rows(chunks, header)
+        else:
+            cutter = LineCutter()
+            for data in chunks:
+                yield from cutter.feed(data)
+            yield from cutter.finish()
     except Exception as error:  # the codecs share no base class for their errors
         reason = str(getattr(error, "strerror", 0) or error).partition("\n")[0]
         raise UserError(f"cannot read {path}: {reason}") from None
-    yield from cutter.finish()
 
 
 def _chunks(path: Path, size: int, on_read: Callable[[int], object]) -> Iterator[bytes]:
@@ -73,21 +80,15 @@ def _chunks(path: Path, size: int, on_read: Callable[[int], object]) -> Iterator
             yield data
 
 
-def _as_lines(
-    path: Path, chunks: Iterator[bytes], on_read: Callable[[int], object], parser: Parser
-) -> Iterator[bytes]:
-    head = next(chunks, b"")
-    chunks = itertools.chain([head], chunks)
-    if not head.startswith(tables.PARQUET_MAGIC):
-        header = tables.find_header(head, parser)
-        yield from tables.csv_as_json(chunks, header) if header else chunks
-        return
-    # Parquet is read from its end, so a pipe's or a packed file's must be held whole.
+def _parquet_rows(
+    path: Path, chunks: Iterator[bytes], bytes_read: int, on_read: Callable[[int], object]
+) -> Iterator[Block]:
+    """Parquet is read from its end, so a pipe's or a packed file's must be held whole."""
     in_place = is_plain(path)
-    unread = path.stat().st_size - len(head) if in_place else 0
-    for lines, share in tables.parquet_as_json(path if in_place else b"".join(chunks)):
+    unread = path.stat().st_size - bytes_read if in_place else 0
+    for rows, share in tables.parquet_rows(path if in_place else b"".join(chunks)):
         on_read(int(unread * share))
-        yield lines
+        yield rows
 
 
 def is_plain(path: Path) -> bool:

@@ -8,9 +8,8 @@ import numpy as np
 
 from stream_som._native.arrays import Array
 from stream_som._native.column import byte_array
-from stream_som.errors import UserError
 from stream_som.logs import templates
-from stream_som.logs.fields import Form, field_number
+from stream_som.logs.fields import NO_FIELD, Form, field_number
 from stream_som.logs.formats.keys import COOKIE_KEYS, HEADER_OBJECTS, KEYS, LABELS, WRAPPERS
 from stream_som.logs.formats.text import LAST_TEMPLATES, TABLES, TEMPLATES
 from stream_som.logs.formats.variables import NGINX_VARIABLES
@@ -64,7 +63,7 @@ class Formats:
         own_id = [(identity.field, Meaning("visitor", _NAMED_RANK))] if identity.field else []
         own_keys = [
             *own_id,
-            *((key, _named(field)) for field, key in logs.fields.items()),
+            *((key, _named(field)) for field, key in logs.fields.items() if key),
             *((key.format(name), meaning) for name, meaning in cookies for key in COOKIE_KEYS),
         ]
         variables = dict(_ranked(NGINX_VARIABLES))
@@ -124,9 +123,6 @@ def _ranked(table: Mapping[str, str]) -> list[tuple[str, Meaning]]:
 def _all_keys(own: Keys) -> Keys:
     """Where two keys are the same but for their spelling, the first one counts."""
     objects = [(name + OBJECT_MARK, Meaning("agent")) for name in HEADER_OBJECTS]
-    for key, _ in own:
-        if not key.strip("_-. "):
-            raise UserError(f"logs.fields: {key!r} is not the name of a key")
     return (*own, *_ranked(KEYS), *objects)
 
 
@@ -136,12 +132,16 @@ def _by_hash(own: Keys) -> dict[int, Meaning]:
 
 @functools.lru_cache(maxsize=8)
 def _key_table(own: Keys) -> Array:
-    entries: dict[int, tuple[int, int, int]] = {}
-    for prefix in ("", *WRAPPERS):
+    """Each key, by itself and inside each wrapper. A wrapper's own entry has no field."""
+    inside = [wrapper + OBJECT_MARK for wrapper in WRAPPERS]
+    entries = {hash_of(prefix): (0, NO_FIELD, int(Form.PLAIN)) for prefix in inside}
+    for prefix in ("", *inside):
         for key, (field, rank, form) in _all_keys(own):
-            # A key outranks the same key inside a wrapper.
-            entry = (2 * rank + (not prefix), field_number(field), form)
+            entry = (2 * rank + (not prefix), field_number(field), form)  # the outer key wins
             entries.setdefault(hash_of(prefix + key), entry)
+            first, _, rest = key.partition(".")
+            if not prefix and rest and first + OBJECT_MARK in inside:  # the key names its wrapper
+                entries.setdefault(hash_of(first + OBJECT_MARK + rest), entry)
     return name_table(entries)
 
 

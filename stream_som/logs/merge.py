@@ -16,6 +16,8 @@ from stream_som.logs.failure import explain_failure
 from stream_som.logs.files import BLOCK_BYTES, expand, is_plain, read_blocks
 from stream_som.logs.parser import Block, Parser
 from stream_som.logs.requests import CLIENT, LINE, USER, VISITOR, Skip
+from stream_som.logs.sorting import is_shuffled, sorted_runs
+from stream_som.logs.tables import TableRows
 from stream_som.settings import Settings
 
 _PEEK_BYTES = 1 << 16
@@ -51,8 +53,10 @@ def steady(times: Array, reached: int) -> Array:
 class _Cursor:
     """A file, and its lines that are read but not yet passed on."""
 
-    def __init__(self, blocks: Iterator[Block], start: int, parser: Parser) -> None:
-        self.blocks, self._parser = blocks, parser
+    def __init__(
+        self, blocks: Iterator[Block], start: int, parser: Parser, shuffled: bool = False
+    ) -> None:
+        self.blocks, self._parser, self.shuffled = blocks, parser, shuffled
         self.reached, self.header = start, ""
         self.lines, self.times = Texts.of(b""), np.empty(0, np.int64)
 
@@ -87,7 +91,7 @@ class LogSet:
     def blocks(self, on_read: Callable[[int], object] = int) -> Iterator[Block]:
         """Read on a thread, unless it has little to do and would only take a stage's core."""
         if len(self.files) == 1:
-            blocks = read_blocks(self.files[0], BLOCK_BYTES, on_read, self._parser)
+            blocks = self._alone(self.files[0], on_read)
             crowded = (os.cpu_count() or 1) <= 2
             return blocks if crowded and is_plain(self.files[0]) else prefetched(blocks)
         # When times tie, access.log.2 is older than access.log.1, and that than access.log.
@@ -95,7 +99,23 @@ class LogSet:
         cursors = [cursor for file in files if (cursor := self._open(file, on_read))]
         if not cursors:
             raise UserError(self.warnings[0] if self.warnings else "no readable line: empty input")
-        return prefetched(_merge(sorted(cursors, key=lambda cursor: cursor.reached)))
+        shuffled = (block for cursor in cursors if cursor.shuffled for block in cursor.blocks)
+        cursors = [cursor for cursor in cursors if not cursor.shuffled] + self._sorted(shuffled)
+        return prefetched(_merge(cursors))
+
+    def _alone(self, file: Path, on_read: Callable[[int], object]) -> Iterator[Block]:
+        blocks = read_blocks(file, BLOCK_BYTES, on_read, self._parser)
+        if first := next(blocks, None):
+            blocks = itertools.chain([first], blocks)
+            yield from _merge(self._sorted(blocks)) if self._is_shuffled(first) else blocks
+
+    def _is_shuffled(self, first: Block) -> bool:
+        """Only a table may be. A log's order is the truth, even where its times are wrong."""
+        return isinstance(first, TableRows) and is_shuffled(timed_lines(self._parser, first)[1])
+
+    def _sorted(self, blocks: Iterator[Block]) -> list[_Cursor]:
+        runs = sorted_runs(timed_lines(self._parser, block)[:2] for block in blocks)
+        return [_Cursor(run.blocks, run.start, self._parser) for run in runs]
 
     def _open(self, file: Path, on_read: Callable[[int], object]) -> _Cursor | None:
         """Find when a file starts. It is then closed until its turn, unless it is a pipe."""
@@ -108,7 +128,8 @@ class LogSet:
         for block in head:
             times = timed_lines(self._parser, block)[1]
             if (times >= 0).any():
-                return _Cursor(whole, int(times[times >= 0][:3].min()), self._parser)
+                start = int(times[times >= 0][:3].min())
+                return _Cursor(whole, start, self._parser, self._is_shuffled(block))
             for requests in self._parser.parse(block):
                 if not failure and (requests.facts["skip"] == Skip.UNREADABLE).any():
                     failure = explain_failure(block, requests, 0)
@@ -124,6 +145,7 @@ def _rotation(file: Path) -> int:
 
 def _merge(cursors: list[_Cursor]) -> Iterator[Block]:
     """Lines by time, then by file. Only files that overlap in time are open together."""
+    cursors = sorted(cursors, key=lambda cursor: cursor.reached)
     active: list[_Cursor] = []
     while (active := [cursor for cursor in active if cursor.refill()]) or cursors:
         if cursors and all(cursors[0].reached <= cursor.reached for cursor in active):

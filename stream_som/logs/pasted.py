@@ -1,4 +1,4 @@
-"""Reads a format that is pasted from the settings of nginx, Apache or Envoy."""
+"""Reads a format that is pasted from the settings of nginx, Apache, Envoy or Fastly."""
 
 import re
 from collections.abc import Mapping
@@ -11,6 +11,7 @@ from stream_som.logs.formats.variables import (
     APACHE_PREFIXES,
     APACHE_TIMES,
     ENVOY_OPERATORS,
+    FASTLY_EXPRESSIONS,
 )
 from stream_som.logs.templates import KINDS, Kind, Meaning, Step, between
 
@@ -20,6 +21,7 @@ _DIRECTIVE = re.compile(
     r"(?P<letter>\^\w\w|[a-zA-Z%])"
 )
 _OPERATOR = re.compile(r"%([A-Z_]{3,})(?:\(([^)]*)\))?(?::\d+)?%")
+_EXPRESSION = re.compile(r"%\{((?:\\.|[^}\\])+)\}V")
 _QUOTED = re.compile(r"""'((?:[^'\\]|\\.)*)'|"((?:[^"\\]|\\.)*)\"""")
 _JSON_TOKEN = re.compile(r'"(?:[^"\\]|\\.)*"|\$\{\w+\}|\$\w+|[{}:]')
 _WITH_PORT = re.compile(r"(\$\{?\w+_(?:addr|host)\}?):\$(?:\{\w+_port\}|\w+_port)")
@@ -52,7 +54,8 @@ def read_pasted(pasted: str, variables: Mapping[str, Meaning]) -> Pasted:
     """`variables` gives the meaning of each of nginx's."""
     text, time_format = _without_directive(pasted), ""
     if not _VARIABLE.search(text):
-        text, time_format = _name_times(_OPERATOR.sub(_envoy_variable, text))
+        text = _OPERATOR.sub(_envoy_variable, _EXPRESSION.sub(_fastly_variable, text))
+        text, time_format = _name_times(text)
         text = _DIRECTIVE.sub(_apache_variable, text)
     text = re.sub(r"\$(\{is_args\}|is_args\b)", "", text).strip()
     if text.startswith("{") and (keys := _json_keys(text, variables)):
@@ -78,6 +81,16 @@ def _without_directive(pasted: str) -> str:
         pasted = "".join(parts[-1:] if pasted.startswith("CustomLog") else parts)  # not its path
     unescaped = {"t": "\t", "n": "\n"}
     return re.sub(r"""\\(["'\\tn])""", lambda found: unescaped.get(found[1], found[1]), pasted)
+
+
+def _fastly_variable(expression: re.Match[str]) -> str:
+    """Functions around a value, such as `json.escape(req.url)`, leave its meaning as it is."""
+    if pattern := re.match(r'strftime\(\\?\{?"([^"]*)"', expression[1]):
+        return f"%{{{pattern[1]}}}t"
+    values = re.findall(r"\b(?:req|resp|client|time)\.[\w.-]+", expression[1].lower())
+    value = values[-1] if values else "other"
+    header = value.replace("req.http.", "http_").replace("resp.http.", "sent_http_")
+    return f"${{{FASTLY_EXPRESSIONS.get(value, variable_name(header))}}}"
 
 
 def _envoy_variable(operator: re.Match[str]) -> str:

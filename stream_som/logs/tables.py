@@ -10,16 +10,20 @@ from typing import NamedTuple
 import polars as pl
 import polars.selectors as cs
 
-from stream_som._native.column import join_lines, to_text
+from stream_som._native.column import to_text
 from stream_som.logs.parser import Block, Parser
 from stream_som.logs.requests import MAX_BATCH_BYTES
 
 PARQUET_MAGIC = b"PAR1"
-SEPARATORS = ",\t;|"
+_SEPARATORS = ",\t;|"
 
 _HEAD_BYTES, _HEAD_LINES = 1 << 16, 20  # where the header may be, below a title and notes
 _ROWS_AT_ONCE = 20_000
 _BAD_QUOTES = 'a cell with a quote in it must be in quotes, with that quote doubled: "27"" screen"'
+
+
+class TableRows(Block):
+    """Some rows of a table, as JSON lines."""
 
 
 class Header(NamedTuple):
@@ -32,8 +36,8 @@ def find_header(head: bytes, parser: Parser) -> Header | None:
     """The row near the top that names a time and a page, unless log lines come first."""
     lines = head[:_HEAD_BYTES].split(b"\n")[:_HEAD_LINES]
     for count, line in enumerate(lines, 1):
-        for separator in SEPARATORS:
-            names = cells_of(line, separator)
+        for separator in _SEPARATORS:
+            names = _cells_of(line, separator)
             fields = {parser.formats.meaning(name).field for name in names if name}
             if fields & {"time", "date"} and fields & {"path", "request"}:
                 above = parser.parse(Block(b"\n".join([*lines[:count], b""])))
@@ -42,27 +46,26 @@ def find_header(head: bytes, parser: Parser) -> Header | None:
     return None
 
 
-def cells_of(line: bytes, separator: str) -> list[str]:
+def _cells_of(line: bytes, separator: str) -> list[str]:
     text = to_text(line).lstrip("\N{BYTE ORDER MARK}").replace("\r", "")
     cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
     return [cell.strip() for cell in cells]
 
 
-def csv_as_json(chunks: Iterator[bytes], header: Header) -> Iterator[bytes]:
-    """A line for each row. The header and the lines above it become comments."""
+def csv_rows(chunks: Iterator[bytes], header: Header) -> Iterator[TableRows]:
+    """A line for each row that is not empty."""
     first = next(chunks).split(b"\n", header.lines)
-    yield b"#\n" * header.lines
     held, line = b"", header.lines + 1
     for chunk in itertools.chain(first[header.lines :], chunks):
         held += chunk
         rows = held[: _end_of_rows(held)]
         if len(held) - len(rows) > MAX_BATCH_BYTES:
             raise ValueError(f"no row ends after line {line}; {_BAD_QUOTES}")
-        if rows:
-            yield _rows_as_json(rows, header, line)
+        if rows and (lines := _rows_as_json(rows, header, line)):
+            yield TableRows(lines)
         held, line = held[len(rows) :], line + rows.count(b"\n")
-    if held:
-        yield _rows_as_json(held, header, line)
+    if held and (lines := _rows_as_json(held, header, line)):
+        yield TableRows(lines)
 
 
 def _end_of_rows(data: bytes) -> int:
@@ -79,7 +82,7 @@ def _rows_as_json(rows: bytes, header: Header, first_line: int) -> bytes:
     places = [str(place) for place in range(len(header.names) + 1)]  # the last catches extra cells
     try:
         cells = pl.read_csv(
-            to_text(rows).encode(),
+            rows if rows.isascii() else to_text(rows).encode(),
             has_header=False,
             separator=header.separator,
             schema=dict.fromkeys(places, pl.String),
@@ -90,29 +93,30 @@ def _rows_as_json(rows: bytes, header: Header, first_line: int) -> bytes:
     except pl.exceptions.ComputeError:
         odd = (at for at, line in enumerate(rows.split(b"\n")) if line.count(b'"') % 2)
         raise ValueError(f"near line {first_line + next(odd, 0)}, {_BAD_QUOTES}") from None
-    cells = cells.select(pl.all().str.strip_chars().replace("", None))
-    named = {name: place for name, place in zip(header.names, places, strict=False) if name}
-    row = pl.struct(pl.col(place).alias(name) for name, place in named.items())
-    # With a cell too many, the others may be in the wrong columns. So the row stays unreadable.
-    as_written = pl.concat_str(places, separator=header.separator, ignore_nulls=True)
-    lines = (
-        pl.when(pl.all_horizontal(pl.all().is_null()))
-        .then(pl.lit(""))
-        .when(pl.col(places[-1]).is_not_null())
-        .then(pl.struct(too_many_cells=as_written).struct.json_encode())
-        .otherwise(row.struct.json_encode())
-    )
-    return join_lines(cells.select(lines).to_series())
+    cells = cells.select(pl.all().str.strip_chars())
+    cells = cells.select(pl.when(pl.all() != "").then(pl.all()))
+    cells = cells.filter(pl.any_horizontal(pl.all().is_not_null()))
+    columns = {name: pl.col(at) for name, at in zip(header.names, places, strict=False) if name}
+    if cells[places[-1]].count():
+        # With a cell too many, the others may be in the wrong columns. Such a row is unreadable.
+        fits = pl.col(places[-1]).is_null()
+        as_written = pl.concat_str(places, separator=header.separator, ignore_nulls=True)
+        columns = {name: pl.when(fits).then(column) for name, column in columns.items()}
+        columns["too_many_cells"] = pl.when(~fits).then(as_written)
+    return _as_json(cells.select(**columns))
 
 
-def parquet_as_json(source: Path | bytes) -> Iterator[tuple[bytes, float]]:
+def _as_json(rows: pl.DataFrame) -> bytes:
+    lines = io.BytesIO()
+    rows.write_ndjson(lines)
+    return lines.getvalue()
+
+
+def parquet_rows(source: Path | bytes) -> Iterator[tuple[TableRows, float]]:
     """Some rows at a time, each time with the share of all rows that they are."""
     table = pl.scan_parquet(io.BytesIO(source) if isinstance(source, bytes) else source, glob=False)
     total = table.select(pl.len()).collect().item()
-    # A dataframe keeps whole numbers as floats once one is missing, but user 42 is not "42.0".
-    numbers = cs.float().fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    table = table.with_columns(numbers).with_columns(cs.binary().bin.encode("hex"))
+    table = table.with_columns(cs.binary().bin.encode("hex"))  # which JSON cannot hold
     for rows in table.collect_batches(chunk_size=_ROWS_AT_ONCE):
-        lines = io.BytesIO()
-        rows.write_ndjson(lines)
-        yield lines.getvalue(), len(rows) / max(total, 1)
+        if len(rows):
+            yield TableRows(_as_json(rows)), len(rows) / total

@@ -23,7 +23,7 @@ class Kind(IntEnum):
     ADDRESSES = 5
     TIME = 6
     CELL = 7  # a W3C value
-    TAB_CELL = 8
+    TAB_CELL = 8  # and `Step.words` more, to pass over several in one step
     REST = 9
     END = 10
     END_OF_LINE = 11  # nothing may follow
@@ -133,7 +133,12 @@ def between(literals: Sequence[str], values: Sequence[Step]) -> list[Step]:
 def columns(meanings: Sequence[Meaning], kind: Kind) -> list[Step]:
     """The steps of a row of exactly these columns, each a `CELL` or each a `TAB_CELL`."""
     separator = "\t" if kind == Kind.TAB_CELL else " "
-    steps = [Step(separator * bool(at), kind, meaning) for at, meaning in enumerate(meanings)]
+    steps: list[Step] = []
+    for meaning in meanings:
+        if kind == Kind.TAB_CELL and steps and meaning == steps[-1].meaning == Meaning():
+            steps[-1] = steps[-1]._replace(words=steps[-1].words + 1)
+        else:
+            steps.append(Step(separator * bool(steps), kind, meaning))
     return [*steps, Step("", Kind.END_OF_LINE)]
 
 

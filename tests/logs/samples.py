@@ -75,6 +75,22 @@ def azure(visit, category, **properties):
     )
 
 
+def otlp_fields(visit):
+    """A record whose body a collector has parsed, and whose attributes hold the rest."""
+
+    def pairs(**values):
+        kinds = {str: "stringValue", int: "intValue"}
+        return [{"key": k, "value": {kinds[type(v)]: str(v)}} for k, v in values.items()]
+
+    record = {
+        "timeUnixNano": f"{visit.time}000000000",
+        "body": {"kvlistValue": {"values": pairs(request_uri=visit.path, status=200)}},
+        "attributes": pairs(**{"client.address": visit.client, "user_agent.original": visit.agent}),
+    }
+    resource = {"attributes": pairs(path="/var/log/a.log")}
+    return compact(resourceLogs=[{"resource": resource, "scopeLogs": [{"logRecords": [record]}]}])
+
+
 def otlp(*messages):
     records = [
         {
@@ -317,6 +333,7 @@ FORMATS = {
         agent=v.agent, host=v.client, message=f"GET {v.path} HTTP/1.1", method="GET", path=v.path,
         protocol="HTTP/1.1", size=512, status=200, timestamp=v.iso,
     ),
+    "otlp_json with fields": otlp_fields,
     "segment": segment,
     "snowplow tsv": snowplow_tsv,
     "snowplow json": lambda v: compact(

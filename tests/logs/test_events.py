@@ -52,6 +52,7 @@ def test_other_events_are_no_views_and_keep_their_names(text, name):
         {"type": "article"},
         {"type": "nginx-front", "status": 200},
         {"status": "ok"},
+        {"message_type": "data", "record_type": "raw"},
     ],
 )
 def test_page_events(fields):
@@ -91,6 +92,11 @@ def test_ids_titles_and_categories():
 def test_keys_match_across_spellings(fields):
     (row,) = parsed([event(**fields)])
     assert (row["status"], row["agent"]) == (404, BROWSER)
+
+
+def test_a_named_key_may_be_inside_a_wrapper():
+    text = event(data={"doc": "/named", "path": "/other"})
+    assert parsed([text], {"logs.fields": {"path": "data.doc"}})[0]["path"] == "/named"
 
 
 def test_a_leading_mark_makes_another_key():

@@ -191,6 +191,11 @@ CLF = "[01/Mar/2026:09:30:12 +0000]"
             f'[2026-03-01T09:30:12.123Z] 203.0.113.9:4123 {REQUEST} 200 "{BROWSER}"',
         ),
         (
+            r"""{"t": "%{strftime(\{"%Y-%m-%dT%H:%M:%S%z"\}, time.start)}V", "a": "%{client.ip}V",
+            "u": "%{json.escape(req.url)}V", "b": "%{json.escape(req.http.User-Agent)}V"}""",
+            json.dumps({"t": CLF[1:-1], "a": "203.0.113.9", "u": "/news/a.html", "b": BROWSER}),
+        ),
+        (
             '{"t":"%t","a":"%a","r":"%m %U%q %H","s":%>s,"h":{"b":"%{User-Agent}i"}}',
             json.dumps({"t": CLF, "a": "203.0.113.9", "r": REQUEST[1:-1], "h": {"b": BROWSER}}),
         ),
@@ -296,6 +301,7 @@ def test_a_time_that_the_clocks_skip_or_repeat_has_one_answer(local, utc):
         ("GET /a b.html HTTP/1.0", "/a b.html", None),
         ("GET http://example.com/a?b HTTP/1.1", "/a", None),
         ("GET https://example.com HTTP/2", "/", None),
+        ("GET example.com/a HTTP/1.1", "/a", None),
         ("GET //a//b HTTP/1.1", "//a//b", None),
         (r"GET /a\"b HTTP/1.1", '/a"b', None),
         (r"GET /a\x22b HTTP/1.1", '/a"b', None),

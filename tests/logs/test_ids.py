@@ -82,6 +82,11 @@ def test_real_ids_stand(value):
     assert [row["visitor"] for row in rows] == [value] * 3
 
 
+def test_a_whole_number_is_one_id_however_it_is_exported():
+    rows = parsed([event(user=value) for value in (42, 42.0, "42.0", "4.20")])
+    assert [row["user"] for row in rows] == ["42", "42", "42", "4.20"]
+
+
 def test_auth_is_a_login_only_in_logstashs_fields():
     rows = parsed([event(auth="s3cr3t"), event(auth="ann", ident="-")])
     assert [row["user"] for row in rows] == [None, "ann"]

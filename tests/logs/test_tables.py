@@ -7,7 +7,7 @@ import pytest
 
 from stream_som import Segmenter, UserError
 from stream_som.backtest.explain import explain_lines
-from stream_som.logs import merge
+from stream_som.logs import merge, sorting
 from stream_som.logs.merge import LogSet
 from tests.support import START, as_bytes, json_lines, line
 
@@ -82,6 +82,21 @@ def test_columns_and_times_can_be_named(tmp_path):
         ("2026-03-01T09:30:00Z", None),
         (None, "unreadable"),
     ]
+
+
+@pytest.mark.parametrize("files", [1, 3])
+@pytest.mark.parametrize("order", [pl.col("user"), -pl.col("time"), pl.col("time").shuffle(0)])
+def test_a_table_in_no_time_order_is_sorted(tmp_path, monkeypatch, files, order):
+    for name, size in (("BLOCK_BYTES", 5000), ("_MERGE_BYTES", 5000)):
+        monkeypatch.setattr(merge, name, size)
+    monkeypatch.setattr(sorting, "_RUN_BYTES", 20_000)
+    monkeypatch.setattr(sorting, "_READ_BYTES", 3000)
+    table = pl.DataFrame(
+        {"time": START + 60 * n, "user": f"u{n % 50}", "page": f"/p{n}"} for n in range(1500)
+    )
+    for part, rows in enumerate(table.sort(order).iter_slices(len(table) // files)):
+        rows.write_csv(tmp_path / f"{part}.csv")
+    assert [row["path"] for row in read(tmp_path)] == list(table["page"])
 
 
 def test_bad_rows(tmp_path):

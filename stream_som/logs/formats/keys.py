@@ -20,10 +20,11 @@ KEYS = {
     # A string holds lines, and a list holds records or lines.
     "message": "message log textPayload body.stringValue payload event.original body"
     " records resourceLogs scopeLogs logRecords batch logEvents",
+    "pairs": "attributes body.kvlistValue.values",
     "time": "time_iso8601 time_local:local msec StartUTC EdgeStartTimestamp StartLocal"
     " proxy.timestamp reqTimeSec collector_tstamp:utc start_time started_at timestamp"
     " timestamp(ms) originalTimestamp event_time event_timestamp occurred_at time ts datetime"
-    " created_at receivedAt sentAt @timestamp requestTime",
+    " created_at receivedAt sentAt @timestamp requestTime timeUnixNano observedTimeUnixNano",
     "date": "date date-local",
     "client": "remote_addr request.client_ip request.remote_ip request.remote_addr ClientAddr"
     " client_ip client.address source.ip source.address proxy.clientIp properties.clientIp cliIP"

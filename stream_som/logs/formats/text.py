@@ -42,6 +42,7 @@ TEMPLATES = {
     "Envoy": f'{_ENVOY} $number $number $number $_ "$client" "$agent" "$_" "$host"',
     "Istio": f'{_ENVOY} $_ $_ "$_" {_ISTIO}',
     "Istio before 1.9": f'{_ENVOY} "$_" "$_" {_ISTIO}',
+    "kubectl logs --prefix": "[pod/$_] $message",
     "CRI": "$sent std$_ F $message",
     "syslog, rsyslog file": "$sent $_ $tag$message",
     "docker compose logs": "$_$padding| $message",
@@ -86,8 +87,7 @@ TABLES = {
     ),
 }
 
-# These match so much that they are tried after everything else.
+# This matches so much that it is tried after everything else.
 LAST_TEMPLATES = {
     "docker or kubectl logs --timestamps": "$sent $message",
-    "kubectl logs --prefix": "[pod/$_] $message",
 }

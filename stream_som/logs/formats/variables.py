@@ -48,6 +48,19 @@ APACHE_PREFIXES = {"i": "http_", "o": "sent_http_", "C": "cookie_", "e": "", "n"
 # Apache's names for parts of a time, as strftime has them.
 APACHE_TIMES = {"sec": "%s", "msec": "%s", "usec": "%s", "msec_frac": "%3f", "usec_frac": "%6f"}
 
+# The expressions in Fastly's `%{...}V`. Headers follow from their names.
+FASTLY_EXPRESSIONS = {
+    "req.url": "request_uri",
+    "req.url.path": "uri",
+    "req.url.qs": "args",
+    "req.method": "request_method",
+    "req.request": "request_method",
+    "resp.status": "status",
+    "client.ip": "remote_addr",
+    "req.http.fastly-client-ip": "remote_addr",
+    "time.start.sec": "msec",
+}
+
 # Envoy's operators. Other headers follow from their names.
 ENVOY_OPERATORS = {
     "START_TIME": "time_iso8601",

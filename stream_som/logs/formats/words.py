@@ -21,7 +21,7 @@ class Word(IntEnum):
 _MISSING = "null,nil,undefined,unknown,nan,n/a,(null),<null>,(none),(not set),[object Object]"
 
 WORDS = {
-    Word.NO_ID: f"{_MISSING},none,0,0.0,-1,false,true,anonymous,anon,anonymousUser,(anonymous),"
+    Word.NO_ID: f"{_MISSING},none,0,-1,-1.0,false,true,anonymous,anon,anonymousUser,(anonymous),"
     "guest,nobody,unauthenticated,logged out,not logged in,deleted,redacted,[redacted],[filtered],"
     "::1,00000000-0000-0000-0000-000000000000",
     Word.CREDENTIAL: "Bearer,Basic,Digest,Negotiate,NTLM,Token,ApiKey,AWS4-HMAC-SHA256",

@@ -21,7 +21,7 @@ from stream_som.logs.kernels.shapes import has_address, starts_an_agent
 from stream_som.logs.kernels.spans import Span, bounds, filled, logged, put
 from stream_som.logs.requests import AGENT, CLIENT, FORWARDED, HOST, USER, VISITOR
 
-_CLOSE, _QUESTION, _PLUS, _EQUALS, _E, _Y, _J = b"]?+=eyJ"
+_CLOSE, _QUESTION, _PLUS, _EQUALS, _E, _Y, _J, _ZERO, _HASH = b"]?+=eyJ0#"
 
 
 @helper
@@ -38,9 +38,14 @@ def _place_vague_keys(text: Array, fields: Array) -> None:
 
 
 @helper
-def _drop_unless_id(text: Array, span: Span, words: Array) -> None:
+def _settle_id(text: Array, span: Span, words: Array) -> None:
     """Ids are published, so a placeholder, an address, a query or a credential must not be one."""
     start, end = bounds(span)
+    whole = start
+    while is_digit(peek(text, whole, end)):
+        whole += 1
+    if start < whole == end - 2 and text[whole] == DOT and text[end - 1] == _ZERO:
+        span.end = end = whole  # a dataframe exports user 42 as 42.0, once any user is missing
     space = find(text, SPACE, start, end)
     is_web_token = (
         text[start] == _E
@@ -94,7 +99,8 @@ def _find_agent(text: Array, fields: Array) -> None:
             word = at + 1
         elif byte == SLASH and word <= at:
             if starts_an_agent(text, word, end):
-                put(fields[AGENT], word, find(text, QUOTE, word, end))
+                stop = find(text, QUOTE, word, end)
+                put(fields[AGENT], word, unescape_hex(text, word, stop, _HASH))  # HAProxy's escapes
                 return
             word = end  # until the next word
 
@@ -116,7 +122,7 @@ def settle_client(text: Array, fields: Array, words: Array) -> None:
         _place_vague_keys(text, fields)
     for field in (USER, VISITOR):
         if filled(fields[field]):
-            _drop_unless_id(text, fields[field], words)
+            _settle_id(text, fields[field], words)
     _drop_port(text, fields[CLIENT])
     if filled(fields[FORWARDED]):
         _drop_unless_addresses(text, fields[FORWARDED])

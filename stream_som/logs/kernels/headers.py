@@ -14,6 +14,7 @@ from stream_som._native.scan import (
     find,
     peek,
     same,
+    widened,
 )
 from stream_som.logs.fields import CONSENT, CONTENT_TYPE, DESTINATION, DNT, GPC, PURPOSE, Form
 from stream_som.logs.formats.words import Word
@@ -46,12 +47,12 @@ def read_labelled(text: Array, span: Span, labels: Labels, fields: Array) -> Non
     equals = find(text, _EQUALS, start, end)
     while equals < end:
         for label in labels.entries:
-            length = label.end - label.start
+            name, length = widened(label.start), label.end - label.start
             at = equals - length
             if (
                 at >= start
-                and text[at] == labels.names[label.start]
-                and same(text, at, labels.names, label.start, length)
+                and text[at] == labels.names[name]
+                and same(text, at, labels.names, name, length)
                 and _starts_name(text, start, at)
             ):
                 value = equals + 1
@@ -62,7 +63,7 @@ def read_labelled(text: Array, span: Span, labels: Labels, fields: Array) -> Non
                     if text[stop] == COMMA and label.field != CONSENT:  # which may list purposes
                         break
                     stop += 1
-                offer(text, fields[label.field], value, stop, label.rank, Form.PLAIN.value)
+                offer(text, fields[label.field], value, stop, widened(label.rank), Form.PLAIN.value)
         equals = find(text, _EQUALS, equals + 1, end)
 
 

@@ -4,13 +4,24 @@ A general JSON parser would refuse nginx's `\\xNN` escapes, and would build ever
 """
 
 from enum import IntEnum
+from typing import Any
 
 from stream_som._native.arrays import Array
 from stream_som._native.jit import helper, inlined
-from stream_som._native.scan import BACKSLASH, COLON, COMMA, QUOTE, SPACE, is_letter, peek
-from stream_som.logs.fields import MESSAGE, REQUEST, STATUS
+from stream_som._native.scan import (
+    BACKSLASH,
+    COLON,
+    COMMA,
+    QUOTE,
+    SPACE,
+    find,
+    is_letter,
+    peek,
+    widened,
+)
+from stream_som.logs.fields import MESSAGE, NO_FIELD, PAIRS, REQUEST, STATUS
 from stream_som.logs.kernels.escapes import closing_quote
-from stream_som.logs.kernels.names import as_object, look_up, read_name
+from stream_som.logs.kernels.names import as_object, hash_of, look_up, read_name
 from stream_som.logs.kernels.spans import logged, offer
 from stream_som.logs.requests import PATH
 
@@ -19,6 +30,8 @@ MAX_DEPTH = 8
 
 BRACE, UNBRACE, OPEN, CLOSE = b"{}[]"
 _N = ord("n")
+_KEY = hash_of("key")
+_VALUES = tuple(map(hash_of, ("stringValue", "intValue", "doubleValue")))
 
 
 class Match(IntEnum):
@@ -70,6 +83,33 @@ def _past_scalar(text: Array, at: int, end: int) -> int:
     return at
 
 
+@inlined
+def _offer_value(text: Array, start: int, end: int, entry: Any, fields: Array) -> None:
+    # A status such as "ok" or "info" is not an HTTP status.
+    is_word = entry.meaning == STATUS and is_letter(peek(text, start, end))
+    if entry.hash and entry.meaning != NO_FIELD and not is_word:
+        offer(text, fields[entry.meaning], start, end, widened(entry.rank), widened(entry.form))
+
+
+@helper
+def _read_pairs(text: Array, at: int, end: int, keys: Array, fields: Array) -> None:
+    """Read `{"key": "status", "value": {"intValue": "200"}}` as `"status": "200"`, at any depth."""
+    name = 0
+    while True:
+        key, at = read_name(text, find(text, QUOTE, at, end) + 1, end, QUOTE, 0)
+        start = past_space(text, past_space(text, at + 1, end) + 1, end)
+        if start >= end:
+            return
+        stop = at = _past_scalar(text, start, end)
+        if text[start] == QUOTE:
+            start, stop = start + 1, closing_quote(text, start + 1, end)
+            at = stop + 1
+        if key == _KEY:
+            name = read_name(text, start, stop, QUOTE, 0)[0]
+        elif key in _VALUES:
+            _offer_value(text, start, stop, look_up(keys, name), fields)
+
+
 @helper
 def match_json(
     text: Array, at: int, end: int, keys: Array, fields: Array, parents: Array
@@ -105,15 +145,19 @@ def match_json(
         elif byte == BRACE and depth + 1 < MAX_DEPTH:
             at, depth = at + 1, depth + 1
             parents[depth] = key
+            if entry.meaning == NO_FIELD:  # a wrapper, so `message: {type}` is not `message_type`
+                parents[depth] = as_object(key)
+                continue
         elif byte in (OPEN, BRACE):
             is_request = logged(fields[PATH]) or logged(fields[REQUEST])
             if entry.meaning == MESSAGE and not (depth or is_request) and opens_list(text, at, end):
                 return Match.LIST.value, at + 1
-            at, start, stop = past_nested(text, at + 1, end)
+            inside = at + 1
+            at, start, stop = past_nested(text, inside, end)
+            if entry.meaning == PAIRS:
+                _read_pairs(text, inside, min(at, end), keys, fields)
         else:
             stop = at = _past_scalar(text, at, end)
             if byte == _N:  # null
                 continue
-        # A status such as "ok" or "info" is not an HTTP status.
-        if entry.hash and not (entry.meaning == STATUS and is_letter(peek(text, start, stop))):
-            offer(text, fields[entry.meaning], start, stop, entry.rank, entry.form)
+        _offer_value(text, start, stop, entry, fields)

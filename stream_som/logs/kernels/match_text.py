@@ -23,6 +23,7 @@ from stream_som._native.scan import (
     is_digit,
     is_letter,
     peek,
+    widened,
 )
 from stream_som.logs.fields import DATE, NO_FIELD, REST, Form
 from stream_som.logs.kernels.escapes import closing_quote, unescape_hex
@@ -128,6 +129,17 @@ def _cell_end(text: Array, at: int, end: int) -> int:
     return at
 
 
+@inlined
+def _tab_end(text: Array, at: int, end: int, more: int) -> int:
+    """The end of a cell and some more. Most are empty, and need no search."""
+    at -= 1
+    for _ in range(more + 1):
+        if at == end:
+            return _NO
+        at = at + 1 if peek(text, at + 1, end) == TAB else find(text, TAB, at + 1, end)
+    return at
+
+
 @helper
 def _read_captures(text: Array, at: int, end: int, fields: Array) -> None:
     """HAProxy does not say which headers it captured, but these three are plain to see."""
@@ -142,7 +154,7 @@ def _read_captures(text: Array, at: int, end: int, fields: Array) -> None:
                 offer(text, fields[FORWARDED], at, stop, 0, Form.PLAIN.value)
         elif peek(text, slash + 1, stop) == SLASH:
             put(fields[REFERRER], at, stop)
-        elif is_digit(peek(text, slash + 1, stop)) and is_letter(text[at]):
+        elif is_digit(peek(text, slash + 1, stop)) and is_letter(peek(text, at, stop)):
             offer(text, fields[AGENT], at, unescape_hex(text, at, stop, _HASH), 0, Form.PLAIN.value)
         at = stop + 1
 
@@ -178,7 +190,7 @@ def _rare_end(text: Array, at: int, end: int, step: Any, fields: Array) -> int:
             words += text[end] == SPACE and text[end - 1] != COMMA
         return end
     else:  # padding is no words, and each word may have padding before it
-        for word in range(max(step.words, 1)):
+        for word in range(step.words or 1):
             while is_blank(peek(text, at, end)):
                 at += 1
             if word < step.words:
@@ -192,7 +204,7 @@ def _value_end(
 ) -> int:
     """Where the value of the step at `index` ends."""
     step, after = templates.steps[index], templates.steps[index + 1]
-    kind, first = step.kind, peek(text, start, end)
+    kind, first, stop_byte = step.kind, peek(text, start, end), widened(step.stop)
     if kind == Kind.QUOTED.value or kind == Kind.QUOTED_VALUE.value:
         stop = _quoted_end(text, start, end, templates.literals, after) if first == QUOTE else _NO
         blank = stop - start <= 2 + (peek(text, start + 1, end) == DASH)
@@ -205,7 +217,7 @@ def _value_end(
     if kind == Kind.ADDRESSES.value:
         if first == QUOTE:
             return find(text, QUOTE, start + 1, end) + 1
-        stop = _addresses_end(text, start, end, step.stop)
+        stop = _addresses_end(text, start, end, stop_byte)
         return stop if stop > start or step.field != CLIENT else _NO
     if kind == Kind.TEXT.value:
         stop = _text_end(text, start, end, templates.literals, after)
@@ -215,14 +227,13 @@ def _value_end(
         time, stop, _ = read_time(text, start, end)
         return stop if time >= 0 else _NO
     if kind == Kind.WORD.value:
-        stop = _word_end(text, start, end, step.stop)
+        stop = _word_end(text, start, end, stop_byte)
         last = peek(text, stop - 1, end) if stop > start and step.field != PATH else SPACE
         # These belong to JSON, to a list of addresses, or to a syslog tag.
         return _NO if first in (QUOTE, _BRACE) or last in (COMMA, COLON) else stop
     if kind == Kind.CELL.value or kind == Kind.TAB_CELL.value:
-        stop = (
-            _cell_end(text, start, end) if kind == Kind.CELL.value else find(text, TAB, start, end)
-        )
+        is_w3c = kind == Kind.CELL.value
+        stop = _cell_end(text, start, end) if is_w3c else _tab_end(text, start, end, step.words)
         # Without this, any line with the right number of words would match.
         at = start + (first == QUOTE)
         if step.field == DATE and peek(text, at + 4, end) not in (DASH, SLASH):
@@ -260,6 +271,7 @@ def match_template(
             return False, start
         if step.field != NO_FIELD:
             strip = quoted and kind != Kind.TEXT.value and kind < Kind.TAB_CELL.value
-            offer(text, fields[step.field], start + strip, at - strip, step.rank, step.form)
+            rank, form = widened(step.rank), widened(step.form)
+            offer(text, fields[step.field], start + strip, at - strip, rank, form)
     put(fields[REST], at, end)
     return True, at

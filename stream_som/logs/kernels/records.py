@@ -226,7 +226,7 @@ def read_records(
         fact = facts[row]
         if skip == Skip.NONE.value:
             skip = settle(text, fields, grammar, escapes, fact)
-            reached = max(fields[TIME].start, start)
+            reached = max(bounds(fields[TIME])[0], start)
         if Skip.BLANK.value <= skip <= Skip.TOO_LONG.value:
             clear(fields)
             fact.time, fact.failure_column = 0, reached - line.line_start + 1

@@ -40,8 +40,6 @@ def has_address(text: Array, start: int, end: int) -> bool:
 def starts_an_agent(text: Array, start: int, end: int) -> bool:
     """Whether a range starts like `Mozilla/5.0` or `curl/8.5`, and unlike `HTTP/1.1` or `web/1`."""
     slash = find(text, SLASH, start, end)
-    versioned = is_digit(peek(text, slash + 1, end)) and DOT in (
-        peek(text, slash + 2, end),
-        peek(text, slash + 3, end),
-    )
-    return versioned and is_letter(text[start]) and _A <= peek(text, slash - 1, end) <= _Z
+    named = is_letter(peek(text, start, end)) and _A <= peek(text, slash - 1, end) <= _Z
+    dotted = peek(text, slash + 2, end) == DOT or peek(text, slash + 3, end) == DOT
+    return named and dotted and is_digit(peek(text, slash + 1, end))

@@ -6,7 +6,7 @@ import numpy as np
 
 from stream_som._native.arrays import Array
 from stream_som._native.jit import inlined
-from stream_som._native.scan import DASH, peek
+from stream_som._native.scan import DASH, peek, widened
 from stream_som.logs.fields import ALL_FIELDS
 from stream_som.logs.requests import ABSENT
 
@@ -44,7 +44,7 @@ def put(span: Span, start: int, end: int) -> None:
 
 @inlined
 def bounds(span: Span) -> tuple[int, int]:
-    return np.int64(span.start), np.int64(span.end)  # type: ignore[return-value]
+    return widened(span.start), widened(span.end)
 
 
 @inlined

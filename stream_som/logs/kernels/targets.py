@@ -12,6 +12,7 @@ from stream_som._native.scan import (
     find,
     is_letter,
     peek,
+    widened,
 )
 from stream_som.logs.fields import REQUEST, Form
 from stream_som.logs.kernels.escapes import unescape_hex
@@ -40,6 +41,24 @@ def _authority(text: Array, start: int, end: int) -> tuple[int, int]:
         at += 1
         start = at if text[at - 1] == _AT else start  # a password is no part of the host
     return start, at
+
+
+@helper
+def _host_range(text: Array, start: int, end: int, form: int) -> tuple[int, int]:
+    """The host in a target that does not start with a slash, as `_authority` gives it."""
+    host, stop = _authority(text, start, end)
+    if stop > start:
+        return host, stop
+    slash = find(text, SLASH, start, end)
+    if slash >= find(text, _QUESTION, start, end):
+        return start, start
+    # `example.com/a` has a host, but `news/a` and `v1.2/a` do not.
+    name_end = last_part = find(text, COLON, start, slash)
+    while last_part > start and is_letter(peek(text, last_part - 1, end)):
+        last_part -= 1
+    named = start < last_part < name_end - 1 and text[last_part - 1] == DOT
+    is_host = form == Form.HOST_FIRST.value or named or has_address(text, start, slash)
+    return start, slash if is_host else start
 
 
 @inlined
@@ -74,27 +93,9 @@ def split_request(text: Array, fields: Array) -> None:
     while end > target and text[end - 1] == SPACE:
         end -= 1
     first = peek(text, target, end)
-    if first in (SLASH, _STAR) or _authority(text, target, end)[1] > target:
+    if first in (SLASH, _STAR) or _host_range(text, target, end, Form.PLAIN.value)[1] > target:
         put(fields[METHOD], start, method_end)
         put(fields[PATH], target, end)
-
-
-@helper
-def _host_range(text: Array, start: int, end: int, form: int) -> tuple[int, int]:
-    """The host in a target that does not start with a slash, as `_authority` gives it."""
-    host, stop = _authority(text, start, end)
-    if stop > start:
-        return host, stop
-    slash = find(text, SLASH, start, end)
-    if slash >= find(text, _QUESTION, start, end):
-        return start, start
-    # `example.com/a` has a host, but `news/a` and `v1.2/a` do not.
-    name_end = last_part = find(text, COLON, start, slash)
-    while last_part > start and is_letter(text[last_part - 1]):
-        last_part -= 1
-    named = start < last_part < name_end - 1 and text[last_part - 1] == DOT
-    is_host = form == Form.HOST_FIRST.value or named or has_address(text, start, slash)
-    return start, slash if is_host else start
 
 
 @inlined
@@ -104,11 +105,11 @@ def split_target(text: Array, fields: Array) -> None:
     start, end = bounds(target)
     path = start
     if text[start] != SLASH:
-        if target.form == Form.NO_SLASH.value:
+        if target.form == Form.NO_SLASH.value and start:
             path = start = start - 1  # over the quote or blank before the value
             text[path] = SLASH
         else:
-            host, path = _host_range(text, start, end, target.form)
+            host, path = _host_range(text, start, end, widened(target.form))
             if path > host and not filled(fields[HOST]):
                 put(fields[HOST], host, path)
     query = find(text, _QUESTION, path, end)

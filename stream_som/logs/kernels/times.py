@@ -103,7 +103,8 @@ def _read_epoch(text: Array, at: int, end: int) -> tuple[int, int, bool]:
     size = (figures if whole < 0 else whole) + exponent
     if not 9 <= size <= 19 or size % 3 == 2:
         return _BAD, at, False
-    seconds *= 10 ** max(10 - figures, 0)
+    for _ in range(figures, 10):
+        seconds *= 10
     return seconds if size % 3 == 1 else seconds // 10, at, True
 
 
