@@ -45,6 +45,7 @@ FOLDED_BYTES = 512  # of a longer page, letter case counts
 
 _VISIT_GAP = 1800
 _PROXY_VIEWS = 200  # a day. A busier visitor may be many people, whose requests only seem linked.
+_ANY_SCRIPT = -1  # as a page in `Memory.recent`
 _SPARE_HOLES = 1024
 _A, _Z = b"AZ"
 
@@ -273,11 +274,16 @@ def _judge_view(
 def _is_background(
     event: Any, visitor: int, in_moment: bool, is_witness: bool, memory: Memory
 ) -> bool:
-    if event.cause != Cause.UNKNOWN.value:
-        return bool(in_moment and event.cause == Cause.SCRIPT.value)
-    shape = widened(event.shape_key)
+    if event.cause == Cause.CLICK.value:
+        return False
+    time, shape = widened(event.time), widened(event.shape_key)
+    if event.cause == Cause.SCRIPT.value:  # a slow page's requests outlast the moment
+        key = mix(visitor, _ANY_SCRIPT)
+        last = entry_for(memory.recent, key)
+        follows_another = last.key != 0 and abs(time - widened(last.time)) <= 1
+        put(memory.recent, last, key, time, 0)
+        return bool(in_moment or follows_another)
     if is_witness:
-        time = widened(event.time)
         in_burst = in_moment and _is_repeat(memory.recent, mix(~visitor, shape), time, 1)
         note_shape(memory.shapes, shape, visitor, in_moment, in_burst)
     return is_automatic(memory.shapes, shape, in_moment)

@@ -55,6 +55,11 @@ def test_a_prefetched_page_counts_when_it_is_clicked():
     assert Gate().read(lines) == [None, "background", None]
 
 
+def test_a_train_of_prefetches_is_background_to_its_end():
+    lines = [line("/a"), *(line(f"/b{at}?_rsc=1", at=at) for at in (2, 3, 4, 5, 6, 9))]
+    assert Gate().read(lines) == [None, *["background"] * 5, None]
+
+
 def test_a_crowd_behind_one_address_counts():
     lines = [line(f"/news/{at}", at=at + at // 50 * 9) for at in range(2000)]
     assert set(Gate().read(lines)) == {None}
