@@ -22,6 +22,14 @@ Gists = Callable[[Sequence[bytes], str], list[Gist]]
 """Gives the gist of each of some lines, under a W3C header."""
 
 
+class Hooks(NamedTuple):
+    """What following a log needs from the service."""
+
+    gists: Gists
+    on_gap: Callable[[], None]
+    on_progress: Callable[[], None]  # called often during a long search
+
+
 class Digest(NamedTuple):
     """Recognizes some bytes without holding them, since they hold visitors' addresses."""
 

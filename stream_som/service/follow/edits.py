@@ -17,7 +17,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from stream_som.logs.lines import LineCutter
-from stream_som.service.follow.bookmark import Bookmark, Gist, Gists, Landmark, checksum, is_request
+from stream_som.service.follow.bookmark import Bookmark, Gist, Hooks, Landmark, checksum, is_request
 from stream_som.service.follow.log_file import content_of
 from stream_som.service.follow.rotations import Listed
 
@@ -45,9 +45,9 @@ class _Found(NamedTuple):
     landmarks: int = 0
 
 
-def resume_in(listed: Listed, old: Bookmark, gists: Gists) -> Resumption | None:
+def resume_in(listed: Listed, old: Bookmark, hooks: Hooks) -> Resumption | None:
     """Where the unread lines start in a file, or None if it is no copy of the old one."""
-    begins = next((gist for _, gist in _requests(listed, gists)), None)
+    begins = next((gist for _, gist in _requests(listed, hooks)), None)
     if not (begins and old.recent):
         return _after(_Found().line) if old.first and begins == old.first.gist else None
     earliest = old.first.gist.time - _DISORDER_SECONDS if old.first else 0
@@ -55,18 +55,18 @@ def resume_in(listed: Listed, old: Bookmark, gists: Gists) -> Resumption | None:
     if begins.time and not earliest <= begins.time <= latest:
         return None
 
-    found = _search(listed, old, gists, by_gist=begins.time < latest)
+    found = _search(listed, old, hooks, by_gist=begins.time < latest)
     remaining = [mark for mark in old.recent if mark.number > found.old_number]
     # A new file may well repeat a line of the last second, so one match alone proves nothing.
     reaches_back = 0 < begins.time < old.recent[0].gist.time
     most = 2 * found.landmarks >= min(found.line.number, len(old.recent))
     is_copy = found.landmarks > 0 and (reaches_back or most)
-    if remaining and (changed := _changed(listed, found, remaining, gists, is_copy)):
+    if remaining and (changed := _changed(listed, found, remaining, hooks, is_copy)):
         return _after(changed)
     if not is_copy:
         return None
     last = found.line
-    for line, gist in _requests(listed, gists, after=last.number) if remaining else ():
+    for line, gist in _requests(listed, hooks, after=last.number) if remaining else ():
         if gist.time >= remaining[0].gist.time:
             return _after(last)
         last = line
@@ -77,14 +77,14 @@ def _after(line: _Line, complete: bool = True) -> Resumption:
     return Resumption(Bookmark(offset=line.end, lines=line.number, header=line.header), complete)
 
 
-def _search(listed: Listed, old: Bookmark, gists: Gists, *, by_gist: bool) -> _Found:
+def _search(listed: Listed, old: Bookmark, hooks: Hooks, *, by_gist: bool) -> _Found:
     marks = list(dict.fromkeys(filter(None, [old.first, *old.recent])))
-    lines = ((line, checksum(line.text)) for batch in _batches(listed) for line in batch)
+    lines = ((line, checksum(line.text)) for batch in _batches(listed, hooks) for line in batch)
     exact = _last_match(lines, [(mark.number, mark.checksum) for mark in marks])
     if not by_gist or 2 * exact.landmarks >= len(marks):
         return exact
     dated = [(mark.number, mark.gist) for mark in marks if mark.gist.time]
-    alike = _last_match(_requests(listed, gists), dated)
+    alike = _last_match(_requests(listed, hooks), dated)
     # One visitor's line may have the gist of another's, so a few more matches prove nothing.
     return alike if alike.landmarks > max(2 * exact.landmarks, len(marks) // 4, 1) else exact
 
@@ -103,11 +103,11 @@ def _last_match(
 
 
 def _changed(
-    listed: Listed, found: _Found, marks: list[Landmark], gists: Gists, is_copy: bool
+    listed: Listed, found: _Found, marks: list[Landmark], hooks: Hooks, is_copy: bool
 ) -> _Line | None:
     """The line that the last of some landmarks has become, if they all are there, changed."""
     removed = found.old_number - found.line.number
-    lines = list(islice(_requests(listed, gists, marks[0].number - removed - 1), len(marks)))
+    lines = list(islice(_requests(listed, hooks, marks[0].number - removed - 1), len(marks)))
     old, new = [mark.gist for mark in marks], [gist for _, gist in lines]
     times = [gist.time for gist in old]
     # Unread lines may have the last second's time, but not the times of several seconds.
@@ -115,17 +115,20 @@ def _changed(
     return lines[-1][0] if same_times or (is_copy and old == new) else None
 
 
-def _requests(listed: Listed, gists: Gists, after: int = 0) -> Iterator[tuple[_Line, Gist]]:
-    for batch in _batches(listed):
+def _requests(listed: Listed, hooks: Hooks, after: int = 0) -> Iterator[tuple[_Line, Gist]]:
+    for batch in _batches(listed, hooks):
         if lines := [line for line in batch if line.number > after and is_request(line.text)]:
-            yield from zip(lines, gists([x.text for x in lines], lines[0].header), strict=True)
+            yield from zip(
+                lines, hooks.gists([x.text for x in lines], lines[0].header), strict=True
+            )
 
 
-def _batches(listed: Listed) -> Iterator[list[_Line]]:
+def _batches(listed: Listed, hooks: Hooks) -> Iterator[list[_Line]]:
     """The whole lines of a file. Those of a batch have one header."""
     cutter, number, fed = LineCutter(), 0, 0
     with content_of(listed) as content:
         while data := content.read(_BATCH_BYTES):
+            hooks.on_progress()
             blocks, fed = list(cutter.feed(data)), fed + len(data)
             # Counted back from the end, since the cutter shortens an overlong first line.
             end = fed - cutter.held - sum(len(block.data) for block in blocks)

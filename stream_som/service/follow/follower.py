@@ -20,7 +20,7 @@ from stream_som.errors import UserError
 from stream_som.logs.parser import Block
 from stream_som.output.assignments import Forgotten, as_frame, json_lines
 from stream_som.service.follow.appender import Appender
-from stream_som.service.follow.bookmark import gists_of
+from stream_som.service.follow.bookmark import Hooks, gists_of
 from stream_som.service.follow.folder import Folder, Progress
 from stream_som.service.follow.scrub import scrub
 from stream_som.service.follow.tail import Place, Tail
@@ -78,7 +78,7 @@ class Follower:
             self._engine = start.new_engine()
         place = progress.input if progress else Place()
         gists = partial(gists_of, start.front.parser)
-        self._tail = Tail(self._path, place, gists, self._report_gap)
+        self._tail = Tail(self._path, place, Hooks(gists, self._report_gap, self._status.beat))
         self._output = Appender(self._folder.path, progress.output if progress else None)
         self._erase_again = progress.erase_again if progress else ()
         if progress and progress.categories is not None and start.settings.sections.categories:

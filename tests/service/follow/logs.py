@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 
 from stream_som.logs.parser import Parser
-from stream_som.service.follow.bookmark import gists_of
+from stream_som.service.follow.bookmark import Hooks, gists_of
 from stream_som.service.follow.tail import Place, Tail
 from stream_som.settings import Settings
 from tests.support import as_bytes, line
@@ -55,7 +55,8 @@ class Reader:
 
     def __init__(self, path):
         self._path, self.got, self.gaps, self.tail = path, b"", 0, None
-        self._gists = partial(gists_of, Parser(Settings().logs, Settings().identity))
+        gists = partial(gists_of, Parser(Settings().logs, Settings().identity))
+        self._hooks = Hooks(gists, self._count_gap, lambda: None)
         self._saved = json.dumps({})
         self.start()
 
@@ -66,7 +67,7 @@ class Reader:
 
     def start(self):
         place = msgspec.json.decode(self._saved, type=Place)
-        self.tail = self.tail or Tail(self._path, place, self._gists, self._count_gap)
+        self.tail = self.tail or Tail(self._path, place, self._hooks)
 
     def _count_gap(self):
         self.gaps += 1

@@ -8,7 +8,7 @@ import time
 import pytest
 
 from stream_som.errors import RunError
-from stream_som.service.follow import log_file, tail
+from stream_som.service.follow import log_file, sources
 from tests.logs.samples import FORMATS, HEADERS, Visit
 from tests.service.follow.logs import Log, Reader, numbered
 from tests.support import as_bytes, line
@@ -194,7 +194,7 @@ def test_a_link_that_moves_on_from_target_to_target(tmp_path, meanwhile, name):
 
 @pytest.mark.parametrize("before", [0, 10])
 def test_late_writes_to_a_renamed_file(log, meanwhile, monkeypatch, before):
-    monkeypatch.setattr(tail, "_DELETED_SECONDS", 0)
+    monkeypatch.setattr(sources, "_DELETED_SECONDS", 0)
     reader = having_read(log, numbered(0, before))
     with log.path.open("ab", buffering=0) as old:
         for first in (10, 20):
@@ -245,12 +245,12 @@ def test_files_that_are_deleted_while_the_tail_is_behind(log, monkeypatch):
 
 
 def test_a_deleted_file_is_not_held_open_for_ever(log, monkeypatch):
-    monkeypatch.setattr(tail, "_DELETED_SECONDS", 0)
+    monkeypatch.setattr(sources, "_DELETED_SECONDS", 0)
     reader = having_read(log, numbered(0, 10))
     for last in range(20, 100, 10):
         log.replace(numbered(0, last))
         reader.drain()
-    assert (reader.got, len(reader.tail._sources)) == (numbered(0, 90), 1)
+    assert (reader.got, len(reader.tail._sources.all)) == (numbered(0, 90), 1)
 
 
 @pytest.mark.parametrize(
