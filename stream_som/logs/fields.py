@@ -7,7 +7,7 @@ from stream_som.logs.requests import FIELDS
 # These help to work out the fields and facts of `Requests`, and are not passed on.
 _WORKING_FIELDS = (
     "request", "status", "date", "cookies", "message", "purpose", "destination", "content_type",
-    "gpc", "dnt", "consent", "some_host", "shipper", "ident", "auth", "rest", "pairs",
+    "gpc", "dnt", "consent", "some_host", "shipper", "ident", "auth", "rest", "pairs", "type",
 )  # fmt: skip
 ALL_FIELDS = FIELDS + _WORKING_FIELDS
 (
@@ -28,6 +28,7 @@ ALL_FIELDS = FIELDS + _WORKING_FIELDS
     AUTH,  # the login if there is also an `ident`, as in Logstash, and otherwise a credential
     REST,  # what follows the end of a template
     PAIRS,  # OpenTelemetry's list of keys and values, which stands for an object
+    TYPE,  # of an event, if it has no name; but it may also be the type of a page or of a log
 ) = range(len(FIELDS), len(ALL_FIELDS))
 
 NO_FIELD = -1

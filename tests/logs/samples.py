@@ -368,6 +368,8 @@ ENVELOPES = {
     "docker": lambda m: compact(log=m + "\n", stream="stdout", time=_SENT),
     "cri": lambda m: f"{_SENT} stdout F {m}",
     "docker compose": lambda m: f"web-1    | {m}",
+    "docker compose in colour": lambda m: f"\x1b[36mweb-1  | \x1b[0m{m}",
+    "docker-compose 1 in colour": lambda m: f"\x1b[36mweb_1  |\x1b[0m {m}",
     "kubectl --prefix --timestamps": lambda m: f"[pod/web-0/nginx] {_SENT} {m}",
     "otlp_json": otlp,
     "opentelemetry raw": json.dumps,

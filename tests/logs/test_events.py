@@ -31,6 +31,8 @@ def facts(texts, settings=None):
         (snowplow_tsv(Visit(), c5="unstruct", c126="add_to_cart"), "add_to_cart"),
         (snowplow_tsv(Visit(), c5="struct", c54="subscribe", c126="event"), "subscribe"),
         (event(type="click"), "click"),
+        (event(event="post", status=200), "post"),
+        (json.dumps({"event": "login", "user": "u", "time": START, "message": "Hi"}), "login"),
         (event(eventType="video_play"), "video_play"),
         (
             azure(Visit(), "FrontDoorWebApplicationFirewallLog", requestUri="/a", clientIP="::1"),
@@ -51,6 +53,7 @@ def test_other_events_are_no_views_and_keep_their_names(text, name):
         {"type": "pageview"},
         {"type": "article"},
         {"type": "nginx-front", "status": 200},
+        {"event": "request_finished", "method": "GET", "status": 200},
         {"status": "ok"},
         {"message_type": "data", "record_type": "raw"},
     ],

@@ -61,7 +61,8 @@ KEYS = {
     "cookies": f"{_headers('Cookie')} cookies",
     "title": "properties.title context.page.title page_title title",
     "category": "properties.category page_category content_group category",
-    "event": "se_action event_name event event_type type operationName",
+    "event": "se_action event_name event event_type",
+    "type": "type operationName",
     "purpose": _headers("Sec-Purpose Purpose X-Purpose X-Moz Next-Router-Prefetch"),
     "destination": _headers("Sec-Fetch-Dest"),
     "content_type": "sent_http_content_type response_content_type response.headers.Content-Type"

@@ -45,9 +45,11 @@ TEMPLATES = {
     "kubectl logs --prefix": "[pod/$_] $message",
     "CRI": "$sent std$_ F $message",
     "syslog, rsyslog file": "$sent $_ $tag$message",
+    "docker compose logs, in colour": "$_$padding| \x1b[0m$message",
     "docker compose logs": "$_$padding| $message",
     "forwarded list after the user": f"$client - ${{user:word}} $forwarded {_COMBINED}",
     "virtual host": f"$host $client - $user {_COMBINED}",
+    "docker-compose 1 logs, in colour": "$_$padding|\x1b[0m $message",
     "HAProxy": (
         '${client:with_port} [$time] $_ $_ $_ $status $number $_ $_ $_ $_ $_ $captures"$request"'
     ),
@@ -61,7 +63,7 @@ TEMPLATES = {
     "CloudFront real-time, with s-ip": f"$time\t$client\t$_\t{_REAL_TIME}",
     "forwarded list, then peer": f"$forwarded $client - $user {_COMBINED}",
     "virtual host, forwarded list, then peer": f"$host $forwarded $client - $user {_COMBINED}",
-    "combined with ident": f"$client $_ $user {_COMBINED}",
+    "combined with ident": f"$client $_ ${{user:word}} {_COMBINED}",
     "older ingress-nginx": f"$_ - [$client] - $user {_COMBINED}",
     "Apache ssl_request_log": '[$time] $client $_ $_ "$request" $number',
 }

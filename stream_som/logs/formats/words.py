@@ -16,6 +16,7 @@ class Word(IntEnum):
     SCRIPTED = 1 << 7
     HTML = 1 << 8
     DATA = 1 << 9
+    PAGE_TYPE = 1 << 10  # what a `type` may say of a request or a page, and not of an event
 
 
 _MISSING = "null,nil,undefined,unknown,nan,n/a,(null),<null>,(none),(not set),[object Object]"
@@ -28,10 +29,10 @@ WORDS = {
     # Azure calls the kind of a log its category.
     Word.NO_CATEGORY: f"{_MISSING},none,FrontDoorAccessLog,ApplicationGatewayAccessLog,"
     "AzureCdnAccessLog,AppServiceHTTPLogs",
-    # The names of a page view, then what a `type` may say of a request or of a page.
     Word.PAGE_EVENT: "page,page_view,page_viewed,viewed_page,$pageview,page_load,page_loaded,"
-    "loaded_a_page,page_visit,view,visit,pv,hit,navigation,request,access,access_log,log,http,web,"
-    "nginx,apache,article,story,post,product,category,home,landing",
+    "loaded_a_page,page_visit,view,visit,pv,hit,request,access",
+    Word.PAGE_TYPE: "navigation,access_log,log,http,web,nginx,apache,article,story,post,product,"
+    "category,home,landing",
     Word.YES: "1,1.0,true,yes",
     # Next.js sends a number.
     Word.SPECULATIVE: "prefetch,prerender,preview,1,2",

@@ -25,7 +25,7 @@ from stream_som._native.scan import (
     peek,
     widened,
 )
-from stream_som.logs.fields import DATE, NO_FIELD, REST, Form
+from stream_som.logs.fields import DATE, NO_FIELD, REQUEST, REST, STATUS, Form
 from stream_som.logs.kernels.escapes import closing_quote, unescape_hex
 from stream_som.logs.kernels.shapes import has_address
 from stream_som.logs.kernels.spans import offer, put
@@ -33,7 +33,7 @@ from stream_som.logs.kernels.times import month_at, read_time
 from stream_som.logs.requests import AGENT, CLIENT, FORWARDED, PATH, REFERRER, TIME, USER
 from stream_som.logs.templates import Kind, Templates
 
-_OPEN, _CLOSE, _BRACE, _UNBRACE, _BAR, _PLUS, _HASH, _SEMICOLON, _EQUALS = b"[]{}|+#;="
+_OPEN, _CLOSE, _BRACE, _UNBRACE, _BAR, _PLUS, _HASH, _SEMICOLON, _EQUALS, _STAR = b"[]{}|+#;=*"
 _NO = -1
 """In place of where something ends, if it is not there."""
 
@@ -75,15 +75,20 @@ def _word_end(text: Array, at: int, end: int, stop: int) -> int:
 
 
 @inlined
-def _quoted_end(text: Array, start: int, end: int, literals: Array, after: Any) -> int:
-    """Old servers leave a quote in a value unescaped, but one that opens a value ends the match."""
-    close = start
+def _quoted_end(text: Array, start: int, end: int, literals: Array, step: Any, after: Any) -> int:
+    """Old servers leave a quote in a value unescaped, but a second line brings quotes too.
+
+    So the match ends at a quote that opens a value, or at a request with a quote and an address.
+    """
+    close, strays = start, 0
     while True:
         close = closing_quote(text, close + 1, end)
         if close < end and _fits(text, close + 1, end, literals, after):
-            return close + 1
+            torn = strays and step.field == REQUEST and has_address(text, start, close)
+            return _NO if torn else close + 1
         if close >= end or peek(text, close - 1, end) in (SPACE, _BRACE):
             return _NO
+        strays += 1
 
 
 @inlined
@@ -127,6 +132,23 @@ def _cell_end(text: Array, at: int, end: int) -> int:
     while peek(text, at, end) == QUOTE:  # a doubled quote continues the value
         at = find(text, QUOTE, at + 1, end) + 1
     return at
+
+
+@inlined
+def _suits(text: Array, start: int, end: int, step: Any) -> bool:
+    """Whether a cell looks like its field. Else any line with enough words would match."""
+    first = peek(text, start, end)
+    if step.field == DATE:
+        return peek(text, start + 4, end) in (DASH, SLASH)
+    if step.field == TIME:
+        return is_digit(first)
+    if first == DASH or start >= end:
+        return True
+    if step.field == STATUS:
+        return is_digit(first) and find(text, DOT, start, end) == end
+    if step.field == PATH and step.form != Form.NO_SLASH.value:
+        return first in (SLASH, _STAR) or is_letter(first)
+    return True
 
 
 @inlined
@@ -206,7 +228,9 @@ def _value_end(
     step, after = templates.steps[index], templates.steps[index + 1]
     kind, first, stop_byte = step.kind, peek(text, start, end), widened(step.stop)
     if kind == Kind.QUOTED.value or kind == Kind.QUOTED_VALUE.value:
-        stop = _quoted_end(text, start, end, templates.literals, after) if first == QUOTE else _NO
+        if first != QUOTE:
+            return _NO
+        stop = _quoted_end(text, start, end, templates.literals, step, after)
         blank = stop - start <= 2 + (peek(text, start + 1, end) == DASH)
         return _NO if blank and kind == Kind.QUOTED_VALUE.value else stop
     if kind == Kind.NUMBER.value:
@@ -224,6 +248,9 @@ def _value_end(
         doubtful = step.field == USER and stop > start + 1
         return _NO if doubtful and not _is_login(text, start, stop) else stop
     if kind == Kind.TIME.value:
+        # The common log's time is plain to see, and is checked later when it is read.
+        if stop_byte == _CLOSE and peek(text, start + 2, end) == SLASH:
+            return find(text, _CLOSE, start, end)
         time, stop, _ = read_time(text, start, end)
         return stop if time >= 0 else _NO
     if kind == Kind.WORD.value:
@@ -234,11 +261,7 @@ def _value_end(
     if kind == Kind.CELL.value or kind == Kind.TAB_CELL.value:
         is_w3c = kind == Kind.CELL.value
         stop = _cell_end(text, start, end) if is_w3c else _tab_end(text, start, end, step.words)
-        # Without this, any line with the right number of words would match.
-        at = start + (first == QUOTE)
-        if step.field == DATE and peek(text, at + 4, end) not in (DASH, SLASH):
-            return _NO
-        return _NO if step.field == TIME and not is_digit(peek(text, at, end)) else stop
+        return stop if _suits(text, start + (first == QUOTE), stop, step) else _NO
     return end if kind == Kind.REST.value else _rare_end(text, start, end, step, fields)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from stream_som._native.arrays import Array
 from stream_som._native.jit import helper, inlined
 from stream_som._native.scan import COLON, QUOTE, SLASH, SPACE, find, is_digit, is_letter, peek
-from stream_som.logs.fields import COOKIES, DATE, MESSAGE, REQUEST, REST, STATUS, Form
+from stream_som.logs.fields import COOKIES, DATE, MESSAGE, REQUEST, REST, STATUS, TYPE, Form
 from stream_som.logs.formats.words import Word
 from stream_som.logs.grammar import Grammar
 from stream_som.logs.kernels.clients import settle_client
@@ -23,6 +23,7 @@ from stream_som.logs.requests import (
     FORWARDED,
     MAX_ID_BYTES,
     MAX_PATH_BYTES,
+    METHOD,
     NO_STATUS,
     PATH,
     TIME,
@@ -42,7 +43,7 @@ def is_request(fields: Array) -> bool:
     who = False
     for field in (CLIENT, STATUS, USER, VISITOR, FORWARDED):
         who |= logged(fields[field])
-    named = filled(fields[EVENT_NAME]) and not logged(fields[MESSAGE])
+    named = filled(fields[EVENT_NAME]) or (filled(fields[TYPE]) and not logged(fields[MESSAGE]))
     what = logged(fields[REQUEST]) or logged(fields[PATH]) or named
     return who and what and (logged(fields[TIME]) or logged(fields[DATE]))
 
@@ -97,6 +98,20 @@ def _read_status(text: Array, span: Span) -> int:
     return BLANK_STATUS if logged(span) else NO_STATUS
 
 
+@helper
+def _is_other_event(text: Array, fields: Array, words: Array) -> bool:
+    """Whether a record is an event other than a page view. Its name is left in `EVENT_NAME`."""
+    name, page_words = fields[EVENT_NAME], Word.PAGE_EVENT.value
+    has_status = logged(fields[STATUS])
+    if logged(fields[REQUEST]) or (has_status and logged(fields[METHOD])):
+        name.end = name.start  # in a server's log, these keys mean other things
+    elif not (filled(name) or has_status):
+        put(name, *bounds(fields[TYPE]))
+        page_words |= Word.PAGE_TYPE.value
+    start, end = bounds(name)
+    return start < end and not meanings(text, start, end, words) & page_words
+
+
 @inlined
 def _is_oversized(fields: Array) -> bool:
     user, visitor, path = fields[USER], fields[VISITOR], fields[PATH]
@@ -137,11 +152,9 @@ def settle(text: Array, fields: Array, grammar: Grammar, escaped: bool, facts: A
     start, end = bounds(fields[CATEGORY])
     if start < end and meanings(text, start, end, grammar.words) & Word.NO_CATEGORY.value:
         fields[CATEGORY].end = start
-    start, end = bounds(fields[EVENT_NAME])
-    if logged(fields[STATUS]) or logged(fields[REQUEST]):
-        fields[EVENT_NAME].end = start  # in a server's log, `type` and `event` mean other things
-    elif start < end:
-        if not meanings(text, start, end, grammar.words) & Word.PAGE_EVENT.value:
+    if filled(fields[EVENT_NAME]) or filled(fields[TYPE]):
+        if _is_other_event(text, fields, grammar.words):
             return Skip.EVENT.value
-        facts.fetch = facts.fetch or Fetch.DOCUMENT.value
+        if filled(fields[EVENT_NAME]) and facts.fetch == Fetch.UNKNOWN.value:
+            facts.fetch = Fetch.DOCUMENT.value
     return Skip.NONE.value if filled(fields[PATH]) else Skip.BAD_REQUEST.value
