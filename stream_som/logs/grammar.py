@@ -8,6 +8,7 @@ import numpy as np
 
 from stream_som._native.arrays import Array
 from stream_som._native.column import byte_array
+from stream_som.errors import UserError
 from stream_som.logs import templates
 from stream_som.logs.fields import NO_FIELD, Form, field_number
 from stream_som.logs.formats.keys import COOKIE_KEYS, HEADER_OBJECTS, KEYS, LABELS, WRAPPERS
@@ -20,12 +21,13 @@ from stream_som.logs.templates import Kind, Meaning, Step, Templates
 from stream_som.settings.logs import Logs
 from stream_som.settings.traffic import Identity, Privacy
 
-W3C_HEADER = "#fields:"
+_W3C_HEADER = "#fields:"
 _BUILT_IN_NAMES = ("", "auto", "common", "combined", "json")
 
 # What the user names outranks what is built in, whose ranks are all below these.
 _PASTED_RANK, _COOKIE_RANK, _NAMED_RANK = 1000, 2000, 3000
 _BUILT_IN_RANKS = 500
+_CACHED_HEADERS = 16  # merged files may take turns line by line
 
 LABEL = np.dtype([("start", "i4"), ("end", "i4"), ("field", "i4"), ("rank", "i4")])
 
@@ -55,6 +57,8 @@ class Formats:
 
     def __init__(self, logs: Logs, identity: Identity, privacy: Privacy) -> None:
         consent_name, _, consent = (part.strip() for part in privacy.consent_cookie.partition("="))
+        if privacy.consent_cookie and not (consent_name and consent):
+            raise UserError("privacy.consent_cookie must be NAME=VALUE, such as consent=yes")
         cookies = [
             (name, Meaning(field, _COOKIE_RANK))
             for name, field in ((identity.cookie, "visitor"), (consent_name, "consent"))
@@ -71,7 +75,7 @@ class Formats:
         variables |= {variable_name(name.lstrip("$")): meaning for name, meaning in own_id}
 
         text = logs.format.strip()
-        is_header = text.lower().startswith(W3C_HEADER)
+        is_header = text.lower().startswith(_W3C_HEADER)
         pasted = Pasted([], [], "")
         if not is_header and text not in _BUILT_IN_NAMES:
             pasted = read_pasted(text, variables)
@@ -79,26 +83,27 @@ class Formats:
         self.time_format = logs.time_format or pasted.time_format
         self._meanings = _by_hash(tuple(own_keys))
         self._steps = [self._w3c_steps(text)] if is_header else [pasted.steps] * bool(pasted.steps)
-        self.grammar = Grammar(
+        self._grammar = Grammar(
             _packed(self._steps),
             _key_table(tuple(own_keys)),
             _word_table(logs.page_events),
             _labels([*cookies, *_ranked(LABELS)], consent),
             bool(self.time_format),
         )
+        self.under = functools.lru_cache(maxsize=_CACHED_HEADERS)(self._under)
+        """The grammar for the lines after a W3C `#Fields:` line, if any."""
 
     def meaning(self, key: str) -> Meaning:
         """What a JSON key or a column's name holds."""
         return self._meanings.get(hash_of(key), Meaning())
 
-    def under(self, header: str) -> Grammar:
-        """The grammar for the lines after a W3C `#Fields:` line."""
+    def _under(self, header: str) -> Grammar:
         if not header:
-            return self.grammar
-        return self.grammar._replace(templates=_packed([self._w3c_steps(header), *self._steps]))
+            return self._grammar
+        return self._grammar._replace(templates=_packed([self._w3c_steps(header), *self._steps]))
 
     def _w3c_steps(self, header: str) -> list[Step]:
-        meanings = [self.meaning(name) for name in header[len(W3C_HEADER) :].split()]
+        meanings = [self.meaning(name) for name in header[len(_W3C_HEADER) :].split()]
         wanted = [Meaning() if meaning.field == "message" else meaning for meaning in meanings]
         return templates.columns(wanted, Kind.CELL)
 

@@ -27,13 +27,10 @@ class Parser:
     def __init__(self, logs: Logs, identity: Identity, privacy: Privacy | None = None) -> None:
         self.formats = Formats(logs, identity, privacy or Privacy())
         self._times = LocalTimes(logs.timezone, self.formats.time_format)
-        self._header, self._grammar = "", self.formats.grammar
 
     def parse(self, block: Block) -> Iterator[Requests]:
         """The block's requests, in order, in batches of bounded size."""
-        if block.header != self._header:
-            self._header, self._grammar = block.header, self.formats.under(block.header)
-        grammar, text = self._grammar, byte_array(block.data)
+        grammar, text = self.formats.under(block.header), byte_array(block.data)
         walk, depth = Walk.through(text), 0
         room = min(_BATCH_ROWS, len(text) + 1)
         while depth != FINISHED:

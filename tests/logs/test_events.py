@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from stream_som import Segmenter
+from stream_som import Segmenter, UserError
 from stream_som.logs.parser import Block
 from stream_som.logs.requests import Content, Fetch
 from tests.logs.samples import FORMATS, Visit, azure, segment, snowplow_tsv
@@ -162,3 +162,8 @@ def test_the_consent_cookie(cookies, consents):
     texts = [event(cookie=cookies), f'{line()} "{cookies}"', f'{line()} "-" "{cookies}"']
     found = facts(texts, {"privacy.consent_cookie": "ok=ads:1,stats:1"})
     assert list(found["consents"]) == [consents] * 3
+
+
+def test_a_consent_cookie_needs_a_value():
+    with pytest.raises(UserError, match="must be NAME=VALUE"):
+        Segmenter({"privacy.consent_cookie": "consent"})

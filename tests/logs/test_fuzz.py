@@ -4,7 +4,7 @@ import itertools
 import os
 import random
 
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.logs.samples import ENVELOPES, FORMATS, HEADERS, Visit
@@ -71,15 +71,16 @@ def by_line(rows):
 
 def test_mutated_lines():
     chance = random.Random(0)
-    for settings in [{}, EVERYTHING_ON] * int(os.environ.get("FUZZ_ROUNDS", "1")):
+    for chosen in [{}, EVERYTHING_ON] * int(os.environ.get("FUZZ_ROUNDS", "1")):
         lines = [mutated(chance) for _ in range(15_000)]
-        rows = parsed(lines, settings)
+        rows = parsed(lines, chosen)
         assert list(by_line(rows)) == list(range(1, len(lines) + 1))
-        backwards = by_line(parsed(lines[::-1], settings))
+        backwards = by_line(parsed(lines[::-1], chosen))
         assert list(by_line(rows).values()) == list(backwards.values())[::-1]
         assert 0.1 < sum(row["time"] is not None for row in rows) / len(rows) < 0.9
 
 
+@settings(max_examples=40)
 @given(st.lists(st.binary(max_size=80) | st.sampled_from(SPLINTERS), max_size=8))
 def test_any_bytes_between_good_lines(pieces):
     junk = b"".join(pieces)

@@ -41,7 +41,7 @@ TEMPLATES = {
     "syslog, traditional file": "$syslog_time $_ $tag$message",
     "Envoy": f'{_ENVOY} $number $number $number $_ "$client" "$agent" "$_" "$host"',
     "Istio": f'{_ENVOY} $_ $_ "$_" {_ISTIO}',
-    "Istio before 1.9": f'{_ENVOY} "$_" "$_" {_ISTIO}',
+    "Istio with Mixer": f'{_ENVOY} "$_" "$_" {_ISTIO}',
     "kubectl logs --prefix": "[pod/$_] $message",
     "CRI": "$sent std$_ F $message",
     "syslog, rsyslog file": "$sent $_ $tag$message",

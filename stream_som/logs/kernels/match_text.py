@@ -54,6 +54,11 @@ def _at_blank(text: Array, at: int, end: int) -> bool:
 
 
 @inlined
+def _needs_quotes(kind: int) -> bool:
+    return kind == Kind.QUOTED.value or kind == Kind.QUOTED_VALUE.value
+
+
+@inlined
 def _fits(text: Array, at: int, end: int, literals: Array, step: Any) -> bool:
     """Whether a step could start here. This is how a stray quote is told from a closing one."""
     if step.optional or (step.kind == Kind.END.value and step.start == step.end):
@@ -64,7 +69,7 @@ def _fits(text: Array, at: int, end: int, literals: Array, step: Any) -> bool:
     byte = peek(text, at, end)
     if step.kind == Kind.NUMBER.value:
         return is_digit(byte) or byte in (DASH, _PLUS)
-    return byte == QUOTE or not Kind.QUOTED.value <= step.kind <= Kind.QUOTED_VALUE.value
+    return byte == QUOTE or not _needs_quotes(step.kind)
 
 
 @inlined
@@ -227,7 +232,7 @@ def _value_end(
     """Where the value of the step at `index` ends."""
     step, after = templates.steps[index], templates.steps[index + 1]
     kind, first, stop_byte = step.kind, peek(text, start, end), widened(step.stop)
-    if kind == Kind.QUOTED.value or kind == Kind.QUOTED_VALUE.value:
+    if _needs_quotes(kind):
         if first != QUOTE:
             return _NO
         stop = _quoted_end(text, start, end, templates.literals, step, after)
@@ -293,7 +298,8 @@ def match_template(
         if at == _NO or at > end:
             return False, start
         if step.field != NO_FIELD:
-            strip = quoted and kind != Kind.TEXT.value and kind < Kind.TAB_CELL.value
+            may_be_quoted = kind == Kind.ADDRESSES.value or kind == Kind.CELL.value
+            strip = quoted and (_needs_quotes(kind) or may_be_quoted)
             rank, form = widened(step.rank), widened(step.form)
             offer(text, fields[step.field], start + strip, at - strip, rank, form)
     put(fields[REST], at, end)

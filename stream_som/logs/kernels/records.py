@@ -31,7 +31,7 @@ from stream_som.logs.kernels.match_json import (
 )
 from stream_som.logs.kernels.match_text import match_template
 from stream_som.logs.kernels.settle import is_request, settle
-from stream_som.logs.kernels.spans import FIELD_COUNT, SPAN, bounds, clear, filled, put
+from stream_som.logs.kernels.spans import FIELD_COUNT, SPAN, Span, bounds, clear, filled, put
 from stream_som.logs.requests import FIELDS, LINE, MAX_BATCH_BYTES, MAX_LINE_BYTES, TIME, Skip
 from stream_som.logs.templates import Kind
 
@@ -39,10 +39,12 @@ MAX_ENVELOPES = 4
 FINISHED = -1
 """The depth of the stack once the whole block is read."""
 
+_NO_OUTER = -1  # in place of the depth of the envelope in `Walk.outer`
 _HASH = ord("#")
 _MARK_1, _MARK_2, _MARK_3 = "\N{BYTE ORDER MARK}".encode()
 _SCHEMA_HEADER_BYTES = 5  # Confluent's: a zero, then the id of a schema
 _KEPT_FIELDS = len(FIELDS)
+_NO_REQUEST = (Skip.BLANK.value, Skip.COMMENT.value, Skip.UNREADABLE.value, Skip.TOO_LONG.value)
 
 FRAME = np.dtype(
     [
@@ -152,6 +154,35 @@ def _match_json(text: Array, frame: Any, keys: Array, walk: Walk) -> tuple[int, 
     return Match.FAILED.value, at
 
 
+@inlined
+def _match_record(
+    text: Array, frame: Any, grammar: Grammar, walk: Walk
+) -> tuple[int, int, bool, bool]:
+    """Fill `walk.fields` from the frame's next record, and move past it.
+
+    Returns a `Match`, how far it got, whether the record is JSON, and whether it may have escapes.
+    """
+    start, escapes = frame.at, True
+    match, reached = _match_json(text, frame, grammar.keys, walk)
+    is_json = reached > start
+    if not is_json and frame.stop - start <= MAX_LINE_BYTES:
+        match, reached, escapes = _match_text(text, frame, grammar, walk.fields)
+    if is_json and match != Match.FAILED.value:
+        frame.open_lists += match == Match.LIST.value
+        _go_to_next_record(text, reached, frame)
+    else:
+        frame.at = frame.stop
+    return match, reached, is_json, escapes
+
+
+@inlined
+def _open_message(text: Array, message: Span, is_json: bool, outer: Any, inner: Any) -> None:
+    """Set up the frame of a message. In text it keeps its last blanks, which may be empty cells."""
+    start, end = bounds(message)
+    inner.end = unescape(text, start, end, True) if is_json else outer.line_end
+    inner.next_line, inner.at = start, inner.stop
+
+
 @helper
 def _copy(source: Array, target: Array) -> None:
     for field in range(FIELD_COUNT):
@@ -174,7 +205,7 @@ def read_records(
     `depth` is the top of the stack: 0 at first. Returns the count of rows, and the new depth.
     """
     fields, line = walk.fields, walk.frames[0]
-    row, outer_depth = 0, FINISHED
+    row, outer_depth = 0, _NO_OUTER
     while depth != FINISHED and row < len(facts):
         frame = walk.frames[depth]
         if frame.at >= frame.stop:
@@ -191,15 +222,7 @@ def read_records(
         elif text[start] == _HASH:
             skip, frame.at = Skip.COMMENT.value, frame.stop
         else:
-            match, reached = _match_json(text, frame, grammar.keys, walk)
-            is_json = reached > start
-            if not is_json and frame.stop - start <= MAX_LINE_BYTES:
-                match, reached, escapes = _match_text(text, frame, grammar, fields)
-            if is_json and match != Match.FAILED.value:
-                frame.open_lists += match == Match.LIST.value
-                _go_to_next_record(text, reached, frame)
-            else:
-                frame.at = frame.stop
+            match, reached, is_json, escapes = _match_record(text, frame, grammar, walk)
             if match == Match.LIST.value:
                 continue
             whole = match == Match.WHOLE.value
@@ -209,10 +232,7 @@ def read_records(
                     _copy(fields, walk.outer)
                     outer_depth = depth
                 depth += 1
-                inner = walk.frames[depth]
-                start, end = bounds(fields[MESSAGE])
-                inner.end = unescape(text, start, end, True) if is_json else frame.line_end
-                inner.next_line, inner.at = start, inner.stop
+                _open_message(text, fields[MESSAGE], is_json, frame, walk.frames[depth])
                 continue
             if (reached if whole else frame.stop) - start > MAX_LINE_BYTES:
                 skip = Skip.TOO_LONG.value
@@ -220,17 +240,17 @@ def read_records(
                 skip = Skip.NONE.value
                 escapes = escapes and find(text, BACKSLASH, start, reached) < reached
 
-        if skip != Skip.NONE.value and outer_depth != FINISHED:
+        if skip != Skip.NONE.value and outer_depth != _NO_OUTER:
             _copy(walk.outer, fields)
             skip, depth, escapes = Skip.NONE.value, outer_depth, True
         fact = facts[row]
         if skip == Skip.NONE.value:
             skip = settle(text, fields, grammar, escapes, fact)
             reached = max(bounds(fields[TIME])[0], start)
-        if Skip.BLANK.value <= skip <= Skip.TOO_LONG.value:
+        if skip in _NO_REQUEST:
             clear(fields)
             fact.time, fact.failure_column = 0, reached - line.line_start + 1
         fact.skip, fact.shares_line = skip, line.has_rows
         _write_row(fields, line, spans, row)
-        row, outer_depth, line.has_rows = row + 1, FINISHED, True
+        row, outer_depth, line.has_rows = row + 1, _NO_OUTER, True
     return row, depth
