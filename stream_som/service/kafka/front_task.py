@@ -4,12 +4,12 @@ import json
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 
 import numpy as np
 
 from stream_som._native.arrays import Array
 from stream_som._native.column import to_text
+from stream_som._native.scan import NEWLINE
 from stream_som.logs.parser import Block
 from stream_som.logs.requests import LINE, MAX_LINE_BYTES, Skip
 from stream_som.service.journal import InputWarnings
@@ -36,25 +36,26 @@ class _Input:
 
     def __init__(self, batches: Mapping[Partition, Batch]) -> None:
         self._batches = batches
-        parts = [
-            b"\n".join([*[value.removesuffix(b"\n") for value in batch.values], b""])
-            for batch in batches.values()
-        ]
+        parts, ends = zip(*map(_as_lines, batches.values()), strict=True)
         self.block = Block(b"".join(parts))
         self.batch_ends = np.cumsum(list(map(len, parts)))
+        starts = (0, *self.batch_ends)
+        self._ends = np.concatenate([own + at for own, at in zip(ends, starts, strict=False)])
 
     def origins(self, places: Array) -> tuple[Array, Array]:
         """The partition and offset of the message at each place in the block."""
-        ends, partitions, offsets = self._messages
-        numbers = np.searchsorted(ends, places, "right")
-        return partitions[numbers], offsets[numbers]
-
-    @cached_property
-    def _messages(self) -> tuple[Array, Array, Array]:
-        batches = self._batches.values()
-        sizes = [len(value.removesuffix(b"\n")) + 1 for batch in batches for value in batch.values]
+        batches, numbers = self._batches.values(), np.searchsorted(self._ends, places, "right")
         partitions = np.repeat([p for _, p in self._batches], [len(b.values) for b in batches])
-        return np.cumsum(sizes), partitions, np.concatenate([batch.offsets for batch in batches])
+        return partitions[numbers], np.concatenate([batch.offsets for batch in batches])[numbers]
+
+
+def _as_lines(batch: Batch) -> tuple[bytes, Array]:
+    """The messages with one newline after each, and where each ends."""
+    lines, ends = b"\n".join([*batch.values, b""]), np.cumsum(batch.sizes + 1)
+    has_own = (batch.sizes > 0) & (np.frombuffer(lines, np.uint8)[ends - 2] == NEWLINE)
+    if has_own.any():
+        lines = b"\n".join([*[value.removesuffix(b"\n") for value in batch.values], b""])
+    return lines, ends - np.cumsum(has_own)
 
 
 class _DeadLetters:
@@ -98,12 +99,12 @@ class FrontTask:
         self._reached: dict[Partition, float] = {}  # log time
         self._heard: dict[Partition, float] = {}  # wall time
 
-    @property
-    def weigh(self) -> Callable[[bytes], int]:
-        """What an input message may cost a transaction, in bytes."""
-        if self._topics.dead_letters:
-            return lambda value: len(value) + _LETTER_BYTES * (value.count(b"\n") + 1)
-        return len
+    def weigh(self, batch: Batch) -> Array:
+        """What each input message may cost a transaction, in bytes."""
+        if not self._topics.dead_letters:
+            return batch.sizes
+        lines = np.array([value.count(b"\n") + 1 for value in batch.values])
+        return np.asarray(batch.sizes + _LETTER_BYTES * lines)
 
     def assigned(self, partitions: Sequence[Partition]) -> None:
         self._reached, self._heard = {}, dict.fromkeys(partitions, time.monotonic())

@@ -2,11 +2,20 @@
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from stream_som._native.arrays import Array
 from stream_som.service.kafka.clients.interface import Batch, Fetched, Partition
+
+Weigh = Callable[[Batch], Array]
+"""What each message of a batch costs."""
+
+
+def _sizes(batch: Batch) -> Array:
+    return batch.sizes
 
 
 class _Queue(NamedTuple):
@@ -35,10 +44,10 @@ class Inbox:
             self._refill(partition)
 
     def take_one(self, partition: Partition) -> Batch | None:
-        return self._take(partition, 0, len)[0] if partition in self._queues else None
+        return self._take(partition, 0, _sizes)[0] if partition in self._queues else None
 
     def take(
-        self, partitions: Collection[Partition], limit: int, weigh: Callable[[bytes], int] = len
+        self, partitions: Collection[Partition], limit: int, weigh: Weigh = _sizes
     ) -> dict[Partition, Batch]:
         """A fair share of `limit` from each partition. A message is never split."""
         waiting = [partition for partition in self._queues if partition in partitions]
@@ -50,9 +59,7 @@ class Inbox:
                 limit -= weight
         return taken
 
-    def _take(
-        self, partition: Partition, limit: int, weigh: Callable[[bytes], int]
-    ) -> tuple[Batch, int]:
+    def _take(self, partition: Partition, limit: int, weigh: Weigh) -> tuple[Batch, int]:
         """At least one message. The partition then waits behind the others."""
         queue = self._queues[partition] = self._queues.pop(partition)
         parts: list[Batch] = []
@@ -60,15 +67,13 @@ class Inbox:
         while queue.ready and (not parts or total < limit):
             batch = queue.ready.popleft()
             # An empty message has a weight too, or there would be no bound on their number.
-            weight = sum(map(weigh, batch.values)) + len(batch.values)
-            if total + weight > limit:
-                sums = np.cumsum(np.fromiter(map(weigh, batch.values), np.int64) + 1)
-                count = min(int(np.searchsorted(sums, limit - total)) + 1, len(sums))
-                if count < len(sums):
-                    queue.ready.appendleft(batch.take(slice(count, None)))
-                batch, weight = batch.take(slice(count)), int(sums[count - 1])
+            sums = total + np.cumsum(weigh(batch) + 1)
+            count = min(int(np.searchsorted(sums, limit)) + 1, len(sums))
+            if count < len(sums):
+                queue.ready.appendleft(batch.take(slice(count, None)))
+                batch = batch.take(slice(count))
             parts.append(batch)
-            total += weight
+            total = int(sums[count - 1])
             self._refill(partition)
         return _joined(parts), total
 
@@ -84,7 +89,7 @@ class Inbox:
 
 
 def _joined(parts: list[Batch]) -> Batch:
-    values: list[bytes] = []
-    for part in parts:
-        values += part.values
-    return Batch(np.concatenate([part.offsets for part in parts]), values, [], parts[0].sent_at)
+    if len(parts) == 1:
+        return parts[0]
+    offsets, sizes, values, _, times = zip(*parts, strict=True)
+    return Batch(np.concatenate(offsets), np.concatenate(sizes), [*chain(*values)], [], times[0])

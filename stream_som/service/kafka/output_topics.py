@@ -112,7 +112,7 @@ def corrections(
     stale: dict[tuple[int, bytes], None] = {}  # partitions and keys, in order
     for found in _read(cluster, topic):
         if found:
-            (_, number), (_, values, keys, _) = found
+            number, keys, values = found[0][1], found[1].keys, found[1].values
             place, is_held = places(keys)
             published[place[is_held]] = _hashes(values)[is_held]
             for row in np.flatnonzero(~is_held).tolist():

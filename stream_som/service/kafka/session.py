@@ -4,6 +4,7 @@ import gc
 import math
 import time
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from stream_som.service.journal import note
 from stream_som.service.kafka.claims import Claim
@@ -163,8 +164,15 @@ class Session:
 
     def _work(self) -> None:
         owner, self._took_messages = self._owner, False
-        owners = owner.step() if owner else None
-        messages, marks = self._read_input()
+        batches = self._take_input()
+        marks = {partition: Mark(batch.next_offset) for partition, batch in batches.items()}
+        with ThreadPoolExecutor(1) as pool:  # the halves' kernels can run side by side
+            front = self._front
+            parsing = (
+                pool.submit(front.process, batches, self._erasures) if front and batches else None
+            )
+            owners = owner.step() if owner else None
+        messages = parsing.result() if parsing else []
         if owner and owners:
             first = {p: Mark(offset) for p, offset in (owners.input_offsets or {}).items()}
             self._commit(messages + owners.messages, {**marks, **first, self._views: owner.mark})
@@ -182,17 +190,15 @@ class Session:
         self._steady_at = min(self._steady_at, now + _STEADY_SECONDS)
         self._instance.recovering &= now < self._steady_at
 
-    def _read_input(self) -> tuple[list[Outgoing], dict[Partition, Mark]]:
+    def _take_input(self) -> dict[Partition, Batch]:
         if not self._front or self._status.stopping.is_set():
-            return [], {}
+            return {}
         limit = self._instance.budget.input_bytes
-        if not (batches := self._inbox.take(self._readable, limit, self._front.weigh)):
-            return [], {}
-        self._took_messages = True
+        batches = self._inbox.take(self._readable, limit, self._front.weigh)
         for partition, batch in batches.items():
             self._positions.advance(partition, batch.offsets)
-        marks = {partition: Mark(batch.next_offset) for partition, batch in batches.items()}
-        return self._front.process(batches, self._erasures), marks
+            self._took_messages = True
+        return batches
 
     def _steer(self, partitions: Sequence[Partition]) -> None:
         lags = {partition: self._lag(partition) for partition in partitions}

@@ -13,7 +13,7 @@ def test_every_message_comes_out_once_in_order_and_within_the_limit(fetches, lim
     inbox, sent, taken = Inbox(), {}, {}
     for number, sizes in fetches:
         own, values = sent.setdefault(("t", number), []), [b"x" * size for size in sizes]
-        batch = Batch(np.arange(len(sizes)) + len(own), values, [], 0.0)
+        batch = Batch(np.arange(len(sizes)) + len(own), np.array(sizes), values, [], 0.0)
         own += zip(batch.offsets.tolist(), values, strict=True)
         inbox.add([(("t", number), iter([batch])), (("t", 9), iter([]))])
     while batches := inbox.take(sent, limit):

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import gc
 import itertools
 import logging
 import time
@@ -321,12 +322,14 @@ class _Consumer:
         offsets = np.fromiter(map(_Message.offset, messages), np.int64, len(messages))
         values = _never_none(list(map(_Message.value, messages)))
         keys = _never_none(list(map(_Message.key, messages))) if self._with_keys else []
-        fit = len(values) * _POLL_BYTES // (sum(map(len, values)) + 1)
+        sizes = np.fromiter(map(len, values), np.int64, len(values))
+        fit = len(values) * _POLL_BYTES // (int(sizes.sum()) + 1)
         self._room = min(max(fit, 16), 8 * self._room, _POLL_MESSAGES)
         fetched: Fetched = []
         for start, end in _runs(messages):
             first, rows = messages[start], slice(start, end)
-            batch = Batch(offsets[rows], values[rows], keys[rows], first.timestamp()[1] / 1000)
+            sent_at = first.timestamp()[1] / 1000
+            batch = Batch(offsets[rows], sizes[rows], values[rows], keys[rows], sent_at)
             fetched.append(((first.topic(), first.partition()), iter([batch])))
         return fetched
 
@@ -342,6 +345,16 @@ class _Consumer:
 
     def close(self) -> None:
         close_quietly(self._client.close)
+
+
+@contextlib.contextmanager
+def _no_collection() -> Iterator[None]:
+    """A poll's messages would set off collections of the whole heap, which cost more than it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _never_none(fields: list[Any]) -> list[bytes]:
@@ -368,7 +381,8 @@ class _Reader(_Consumer):
     @_translated()
     def poll(self, seconds: float) -> Fetched:
         first = self._client.consume(1, seconds)  # asked for more, it would wait for them
-        return self._batches(first + self._client.consume(self._room, 0))
+        with _no_collection():
+            return self._batches(first + self._client.consume(self._room, 0))
 
 
 class _Member(_Consumer):
@@ -410,7 +424,8 @@ class _Member(_Consumer):
             self._producer.client.init_transactions(2 * REQUEST_SECONDS)
             self._started = True
         self._producer.client.poll(0)  # an idle producer renews its token here
-        return self._batches(self._client.consume(self._room, seconds))
+        with _no_collection():
+            return self._batches(self._client.consume(self._room, seconds))
 
     @_translated()
     def set_paused(self, partitions: Sequence[Partition], paused: bool) -> None:

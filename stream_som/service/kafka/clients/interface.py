@@ -24,6 +24,7 @@ class Batch(NamedTuple):
     """One or more messages of a partition, in order. A missing key or value is empty."""
 
     offsets: Array
+    sizes: Array  # of the values
     values: list[bytes]
     keys: list[bytes]  # none at all from a `Member`, which has no use for them
     sent_at: float  # the first one's timestamp, in seconds
@@ -33,7 +34,8 @@ class Batch(NamedTuple):
         return int(self.offsets[-1]) + 1
 
     def take(self, rows: slice) -> "Batch":
-        return Batch(self.offsets[rows], self.values[rows], self.keys[rows], self.sent_at)
+        offsets, sizes, values, keys, sent_at = self
+        return Batch(offsets[rows], sizes[rows], values[rows], keys[rows], sent_at)
 
 
 Fetched = list[tuple[Partition, Iterator[Batch]]]

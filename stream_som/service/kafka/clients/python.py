@@ -45,6 +45,7 @@ from stream_som.service.kafka.clients.interface import (
     transaction_seconds,
 )
 from stream_som.service.kafka.clients.login import Token, login, pass_through
+from stream_som.service.kafka.clients.record_batches import Fields
 from stream_som.settings.kafka import Kafka
 
 _CLASSES = (KafkaAdminClient, KafkaConsumer, KafkaProducer)
@@ -215,37 +216,44 @@ def _as_offsets(marks: Mapping[Partition, Mark]) -> dict[Any, Any]:
 
 class _Producer:
     def __init__(self, kafka: Kafka, **fixed: Any) -> None:
+        self._batch_bytes = kafka.max_message_bytes // 2
         self.client = _connect(
             KafkaProducer,
             kafka,
             {"acks": -1, "enable_idempotence": True, **fixed},
             compression_type="lz4",
-            batch_size=min(1 << 18, kafka.max_message_bytes),
             max_request_size=kafka.max_message_bytes,
-            linger_ms=50,  # `flush` ends the wait
+            linger_ms=0,  # a batch is whole when it is queued
             retry_backoff_ms=10,
             max_block_ms=2 * REQUEST_SECONDS * 1000,
         )
 
     def send(self, messages: Sequence[Outgoing]) -> None:
-        send, sent = self.client.send, []
-        for topic, values, keys, partition in messages:
-            pairs = zip(values, keys or itertools.repeat(None), strict=False)
-            with _translated(topic):
-                sent.append([send(topic, value, key, None, partition) for value, key in pairs])
-        self._flush()
-        # A refused send fails only in its future, and the transaction would still commit.
-        for (topic, *_), futures in zip(messages, sent, strict=True):
-            for future in futures:
-                if not future.succeeded():
-                    raise _failure(future.exception or errors.KafkaTimeoutError(), topic)
+        futures = [future for some in messages if some.values for future in self._queue(some)]
+        # A refused batch fails only in its future, and the transaction would still commit.
+        for future in futures:
+            future.wait()
+            topic = future.topic_partition.topic
+            if not future.is_done:  # the client is trying it in halves, which cannot be watched
+                raise _failure(errors.MessageSizeTooLargeError(), topic)
+            if error_of_record := future.value[-1]:
+                raise _failure(error_of_record(0), topic)
 
-    @_translated()
-    def _flush(self) -> None:
-        while True:
-            # This is how it says that a batch was too large, and is being sent again in halves.
-            with contextlib.suppress(errors.UnknownError):
-                return self.client.flush()  # type: ignore[no-any-return]
+    def _queue(self, messages: Outgoing) -> Iterator[Any]:
+        topic, values, given_keys, partition = messages
+        keys: Sequence[bytes | None] = given_keys or [None] * len(values)
+        fields = Fields.of(keys), Fields.of(values)
+        with _translated(topic):
+            count = len(self.client.partitions_for(topic))
+            if partition is None and given_keys:
+                places = record_batches.partitions_of(fields[0], count)
+            else:
+                places = np.full(len(values), partition or 0)
+            for number in np.unique(places).tolist():
+                own, due = TopicPartition(topic, number), np.flatnonzero(places == number)
+                for rows, rest in record_batches.packed(*fields, due, self._batch_bytes):
+                    first = keys[rows[0]], values[rows[0]]
+                    yield patches.send_whole_batch(self.client, own, first, rest, len(rows))
 
     def close(self) -> None:
         close_quietly(self._close)
@@ -298,7 +306,8 @@ class _Consumer:
                 old = list(run)
                 keys = [record.key or b"" for record in old] if self._with_keys else []
                 offsets, values = [r.offset for r in old], [r.value or b"" for r in old]
-                yield Batch(np.array(offsets), values, keys, (old[0].timestamp or 0) / 1000)
+                sizes = np.array([len(value) for value in values])
+                yield Batch(np.array(offsets), sizes, values, keys, (old[0].timestamp or 0) / 1000)
 
     @_translated()
     def position(self, partition: Partition) -> int:

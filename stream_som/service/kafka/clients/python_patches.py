@@ -11,8 +11,10 @@ from kafka import errors
 from kafka.consumer.fetcher import Fetcher
 from kafka.net.compat import KafkaNetClient
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
+from kafka.producer.producer_batch import ProducerBatch
 from kafka.producer.transaction_manager import InitProducerIdHandler
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
+from kafka.record.memory_records import MemoryRecordsBuilder
 
 from stream_som.service.kafka.clients.record_batches import Records
 
@@ -129,3 +131,26 @@ def poll_whole_batches(consumer: Any) -> None:
     After this, it still checks each batch, skips aborted ones and keeps its position.
     """
     consumer._fetcher.PartitionRecords = _PartitionRecords
+
+
+def send_whole_batch(
+    producer: Any, partition: Any, first: tuple[bytes | None, bytes | None], rest: bytes, total: int
+) -> Any:
+    """Queue a key and value, and the packed records after them. Returns one future for all.
+
+    `send` takes one record at a time, and makes a future for each.
+    """
+    queues = producer._accumulator
+    records = MemoryRecordsBuilder(2, queues.config["compression_attrs"], 0)
+    batch = ProducerBatch(partition, records)
+    batch.try_append(None, *first, [])
+    records._builder._buffer += rest
+    records._builder._num_records = records._next_offset = total
+    records._builder._last_offset = total - 1
+    if producer._transaction_manager.is_transactional():
+        producer._transaction_manager.maybe_add_partition_to_transaction(partition)
+    with queues._tp_lock(partition):
+        queues._incomplete.add(batch)
+        queues._batches[partition].append(batch)
+    producer._sender.wakeup()
+    return batch.produce_future

@@ -104,3 +104,8 @@ def test_a_poll_still_unpacks_every_record(deployment):
     deployment.send([b"x" * 1000] * 500, codec="zstd")
     assert sum(len(record.value) for record in polled(lambda _: None)) == 500_000
     assert sum(len(record.value) for record in polled(patches.poll_whole_batches)) < 50_000
+
+
+def test_the_producer_still_has_no_way_to_send_many_records_at_once():
+    sending = {name for name in dir(KafkaProducer) if name.startswith(("send", "produce"))}
+    assert sending == {"send", "send_offsets_to_transaction"}
