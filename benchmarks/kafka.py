@@ -1,5 +1,6 @@
 """The service on a real broker, which shares this machine's cores with it."""
 
+import itertools
 import subprocess
 import sys
 import tempfile
@@ -19,9 +20,10 @@ from devtools.broker import Broker, running
 from tests.service.harness import Deployment, Service
 from tests.support import eventually
 
-LINES = 2_000_000
+LINES = 3_000_000
+VISITORS = 5_000_000
+STEADY_RATE = 50_000  # lines a second, which the sender can keep up beside the service
 LIBRARIES = ("kafka-python", "confluent")
-MODULE = [sys.executable, "-m"]
 
 
 class Bench:
@@ -49,16 +51,10 @@ class Bench:
             producer.produce(topic, line, line.partition(b" ")[0])
         producer.flush()
 
-    def peer_rate(self, module: str, source: str, last: object, lines: int) -> float:
-        sink = self.deployment()
-        command = [
-            *MODULE,
-            f"benchmarks.peers.{module}",
-            self.address,
-            source,
-            sink.output,
-            str(last),
-        ]
+    def quix_rate(self, source: str, lines: int) -> float:
+        sink, folder = self.deployment(), self._folder / f"quix-{time.monotonic()}"
+        arguments = [self.address, source, sink.output, folder]
+        command = [sys.executable, "-m", "benchmarks.peers.quix", *arguments]
         with subprocess.Popen(command) as peer, sink.admin() as admin:
 
             def committed() -> int:
@@ -81,18 +77,19 @@ def steady_rate(progress: Callable[[], float], total: int) -> float:
     return (last - first) / (time.monotonic() - started)
 
 
-def serve_rate(deployment: Deployment, library: str, lines: int) -> tuple[float, float]:
+def serve_rate(bench: Bench, source: str, library: str, on: str) -> tuple[float, float]:
     """Lines a second, and assignments for each line."""
-    service = deployment.serve(library=library)
+    deployment = bench.deployment(source=source)
+    service = deployment.serve(library=library, settings={"publish.on": on})
     counter = "\nstream_som_lines_total "
 
     def counted() -> float:
         time.sleep(0.1)
         return float(service.get("/metrics")[1].partition(counter)[2].partition("\n")[0] or 0)
 
-    rate, share = steady_rate(counted, lines), service.metric("assignments_total") / lines
-    service.counted(lines)
-    service.kill()
+    rate, share = steady_rate(counted, LINES), service.metric("assignments_total") / LINES
+    service.counted(LINES)
+    deployment.remove()
     return rate, share
 
 
@@ -111,7 +108,7 @@ def delays(bench: Bench, library: str, lines: list[bytes], rate: float) -> Itera
     consumer.assign(
         [ck.TopicPartition(deployment.output, p, ck.OFFSET_BEGINNING) for p in range(3)]
     )
-    step, ticks = int(rate / 20), min(400, (len(lines) - 20_000) // int(rate / 20))
+    step, ticks = int(rate / 20), min(200, (len(lines) - 20_000) // int(rate / 20))
 
     def watch() -> None:
         while len(waits) < ticks:
@@ -145,8 +142,8 @@ def delays(bench: Bench, library: str, lines: list[bytes], rate: float) -> Itera
     yield f"{work}: median and 99th percentile delay", f"{middle:.2f} s, {worst:.2f} s", "", None
     yield f"{work}: median scrape", f"{np.median(scrapes) * 1000:.0f} ms", "", None
     before = cpu_seconds(service)
-    time.sleep(10)
-    yield f"{library}: CPU when idle", f"{(cpu_seconds(service) - before) * 10:.1f}%", "", None
+    time.sleep(5)
+    yield f"{library}: CPU when idle", f"{(cpu_seconds(service) - before) * 20:.1f}%", "", None
     service.kill()
 
 
@@ -158,11 +155,7 @@ def ceilings(bench: Bench, library: str, source: list[bytes]) -> Iterator[Row]:
     """Two instances, of which one has only the input and one only the views."""
     deployment = bench.deployment()
     pair = [deployment.serve(library=library).ready() for _ in range(2)]
-    eventually(
-        lambda: all(
-            s.log.count("/0") and '-in/0", ' not in s.log.split('"assigned"')[-1] for s in pair
-        )
-    )
+    eventually(lambda: all(s.log.rpartition('"partitions"')[2].count("/0") == 1 for s in pair))
     eventually(lambda: sum(s.metric("map_owner") for s in pair) == 1)
     front, back = sorted(pair, key=lambda service: service.metric("map_owner"))
     before = cpu_seconds(front), cpu_seconds(back)
@@ -177,60 +170,55 @@ def ceilings(bench: Bench, library: str, source: list[bytes]) -> Iterator[Row]:
 
 
 def takeovers(bench: Bench) -> Iterator[Row]:
-    out = SCRATCH / "five"
-    timed(*COMMAND, "replay", distinct("visitors", 5_000_000), "--no-report", "--out", out)
+    out = SCRATCH / "takeover"
+    timed(*COMMAND, "replay", distinct("visitors", VISITORS), "--no-report", "--out", out)
     deployment = bench.deployment()
+    started = time.monotonic()
     owner = deployment.serve("--from", out / "snapshot.som", library="confluent")
-    eventually(lambda: owner.metric("map_owner"), 600)
+    visitors = eventually(lambda: owner.metric("visitors"), 600)
+    work = f"{visitors:,.0f} visitors"
+    yield f"{work}: a warm start, with the table published", since(started), "", None
+    yield f"{work}: snapshot", f"{owner.metric('snapshot_bytes') / 1e6:.0f} MB", "", None
     for how, end in (("a clean stop", Service.stop), ("a kill", Service.kill)):
         services = [owner, deployment.serve().ready()]
         time.sleep(3)
-        (owner,) = eventually(
-            lambda both=services: [s for s in both if s.metric("visitors") == 5e6]
-        )
+        (owner,) = eventually(lambda both=services: [s for s in both if s.metric("visitors")])
         (heir,) = (service for service in services if service is not owner)
         deployment.send([b"junk"])  # so that there is something to save or replay
         eventually(lambda held=owner: held.metric("unsaved_lines"))
         started = time.monotonic()
         end(owner)
-        eventually(lambda next_=heir: next_.metric("visitors") == 5e6)
-        yield (
-            f"5 million visitors: takeover after {how}",
-            f"{time.monotonic() - started:.1f} s",
-            "",
-            None,
-        )
-        assert "recovering" not in owner.log + heir.log
+        eventually(lambda next_=heir: next_.metric("visitors") == visitors)
+        yield f"{work}: takeover after {how}", since(started), "", None
+        assert not owner.logged("recovering") + heir.logged("recovering")
         owner = heir
+    started = time.monotonic()
+    deployment.forget("someone")
+    yield f"{work}: `forget`", since(started), "", None
+    yield f"{work}: the owner's peak memory", f"{owner.peak_megabytes:,.0f} MB", "", None
+
+
+def since(started: float) -> str:
+    return f"{time.monotonic() - started:.1f} s"
 
 
 def run() -> Iterator[Row]:
-    log = generated("mixed.log", LINES)
-    lines = log.read_bytes().splitlines()
+    lines = generated("mixed.log", LINES).read_bytes().splitlines()
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         bench = Bench(stack.enter_context(running(Broker(folder))).address, folder, stack)
         source = bench.deployment(lines).input
-        serve_rate(bench.deployment(source=source), "confluent", LINES)  # warms the broker up
-        ours = {
-            name: serve_rate(bench.deployment(source=source), name, LINES) for name in LIBRARIES
-        }
-        bare = bench.peer_rate("bare", source, ours["kafka-python"][1], LINES)
-        quix = bench.peer_rate("quix", source, folder / "quix", LINES // 4)
-        yield rates("`serve`, lines", ours["kafka-python"][0], "bare loop", bare)
-        for name, (rate, _) in ours.items():
-            yield rates(f"`serve` with {name}, lines", rate, "Quix Streams", quix)
-        for name, (rate, _) in ours.items():
-            yield from delays(bench, name, lines, rate / 2)
-            yield from ceilings(bench, name, lines[:1_000_000])
-            options = [
-                "--bootstrap-servers",
-                bench.address,
-                "--topic",
-                name,
-                "--set",
-                f"kafka.library={name}",
-            ]
-            seconds = timed(*COMMAND, "feed", generated("mixed.log", 500_000), *options).seconds
-            yield f"{name}: `feed`, lines", f"{500_000 / seconds:,.0f}/s", "", None
+        serve_rate(bench, source, "kafka-python", "cell")  # warms the broker and the kernels up
+        quix = bench.quix_rate(source, LINES // 4)
+        for on, name in itertools.product(("cell", "segment"), LIBRARIES):
+            rate, share = max(serve_rate(bench, source, name, on) for _ in range(2))
+            work = f"`serve` with {name}, publishing on {on} ({share:.1%} of lines)"
+            yield rates(work, rate, "Quix Streams", quix)
+        for name in LIBRARIES:
+            yield from delays(bench, name, lines, STEADY_RATE)
+            yield from ceilings(bench, name, lines[: LINES // 2])
+            where = ["--bootstrap-servers", bench.address, "--topic", name]
+            log, library = generated("mixed.log", LINES // 3), f"kafka.library={name}"
+            seconds = timed(*COMMAND, "feed", log, *where, "--set", library).seconds
+            yield f"{name}: `feed`, lines", f"{LINES // 3 / seconds:,.0f}/s", "", None
         yield from takeovers(bench)

@@ -110,6 +110,7 @@ class Deployment:
         self.input, self.output = f"{self.group}-in", f"{self.group}-out"
         self.model, self.sent, self._partitions = dict(QUICK), 0, 0
         self.settings = {"kafka.session_seconds": 2}
+        self.brokers_may_die = False
         self._views, self._services = {}, []
 
     def kafka(self, **changes):
@@ -150,7 +151,9 @@ class Deployment:
         config = {
             "bootstrap.servers": self.address,
             "compression.type": codec,
-            "enable.idempotence": True,
+            # Idempotence takes half a second to set up, and matters only if a broker dies.
+            "enable.idempotence": self.brokers_may_die,
+            "max.in.flight": 1,
             "queue.buffering.max.messages": 0,
             "reconnect.backoff.max.ms": 100,
             "log_level": 0,

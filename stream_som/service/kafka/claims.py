@@ -1,8 +1,7 @@
 """Keeps two sites apart: a group has one input topic, and an output topic has one live group."""
 
 import time
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
 
 from stream_som.errors import RunError, UserError
 from stream_som.service.kafka.cluster import Cluster
@@ -12,14 +11,6 @@ from stream_som.service.kafka.topics import Topics
 
 _EXPIRY_SECONDS = 3  # beyond its session, until the broker has dropped a killed member
 _LOOK_SECONDS = 0.5
-
-
-class Rival(NamedTuple):
-    """Another deployment with the same output topic."""
-
-    group: str
-    live: bool
-    saved_at: float
 
 
 class Claim:
@@ -38,7 +29,7 @@ class Claim:
             self._outputs.add(manifest.output_topic)  # a stopped deployment may change it
             if not self.is_settled(manifest):
                 self._outlast(lambda: self._moving_while_live(manifest))
-        self._outlast(self._live_rival)
+        self._outlast(self.live_rival)
 
     def is_settled(self, manifest: Manifest) -> bool:
         """Whether a manifest has this instance's topics. Raises if it is another site's."""
@@ -56,27 +47,34 @@ class Claim:
             )
         return manifest.output_topic == topics.output
 
-    def rivals(self, *, live_only: bool = False) -> Iterator[Rival]:
-        """Those that this login may see."""
-        groups = self._cluster.groups()
-        others = [g for g in groups if g != self._topics.group and (groups[g] or not live_only)]
-        existing = self._cluster.topics() if others else set()
-        for theirs in (self._topics._replace(group=group) for group in others):
-            if {theirs.views[0], theirs.state[0]} <= existing:
-                try:
-                    manifest = Store(self._cluster, theirs).manifest()
-                except RunError:  # this login may not read it, or it is not stream-som's
-                    continue
-                if manifest and manifest.output_topic == theirs.output:
-                    yield Rival(theirs.group, groups[theirs.group], manifest.saved_at)
-
-    def _live_rival(self) -> str:
-        for rival in self.rivals(live_only=True):
+    def live_rival(self) -> str:
+        """Why the output topic is not free, if another running deployment writes to it."""
+        running = [group for group, has_members in self._cluster.groups().items() if has_members]
+        for rival in filter(self._shares_output, self._deployments(running)):
             return (
-                f"the running group {rival.group} writes to the topic {self._topics.output};"
+                f"the running group {rival.group} writes to the topic {rival.output};"
                 " stop it first, or give another --output-topic"
             )
         return ""
+
+    def rival_saved_since(self, moment: float) -> bool:
+        """Whether another deployment has had the output topic since then."""
+        others = self._deployments(self._cluster.groups())
+        later = self._cluster.offsets_at([other.state for other in others], int(moment * 1000))
+        return any(later[other.state] >= 0 and self._shares_output(other) for other in others)
+
+    def _deployments(self, groups: Iterable[str]) -> list[Topics]:
+        """Those of some other groups that look like deployments, as far as this login may see."""
+        others = [self._topics._replace(group=g) for g in groups if g != self._topics.group]
+        existing = self._cluster.topics() if others else set()
+        return [other for other in others if {other.views[0], other.state[0]} <= existing]
+
+    def _shares_output(self, other: Topics) -> bool:
+        try:
+            manifest = Store(self._cluster, other).manifest()
+        except RunError:  # this login may not read it, or it is not stream-som's
+            return False
+        return manifest is not None and manifest.output_topic == self._topics.output
 
     def _moving_while_live(self, manifest: Manifest) -> str:
         group, latest = self._topics.group, Store(self._cluster, self._topics).manifest()

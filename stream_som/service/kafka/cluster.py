@@ -24,7 +24,8 @@ from stream_som.service.kafka.clients.interface import (
 )
 from stream_som.settings.kafka import Kafka
 
-_POLL_SECONDS = 0.05
+_POLL_SECONDS = 0.02
+_FETCH_WAIT_MS = 10  # the next reading waits for the last one's empty fetch
 
 
 class Unreachable(Interrupted):
@@ -120,7 +121,8 @@ class Cluster:
         """The committed messages in some spans of offsets, with `None` after each poll."""
         if not (left := {partition: span for partition, span in spans.items() if span}):
             return
-        reader = self._idle_readers.pop() if self._idle_readers else self.library.reader(self.kafka)
+        idle = self._idle_readers
+        reader = idle.pop() if idle else self.library.reader(self.kafka, _FETCH_WAIT_MS)
         try:
             yield from self._read(reader, left)
             reader.start_at({})  # or it would go on fetching

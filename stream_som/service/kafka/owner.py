@@ -211,7 +211,7 @@ class Owner:
         ends = self._cluster.end_offsets(self._cluster.partitions(self._topics.output))
         if not any(ends.values()) and next(self._stored.engine.figures.table(), None):
             return True
-        return any(rival.saved_at > manifest.saved_at for rival in self._claim.rivals())
+        return self._claim.rival_saved_since(manifest.saved_at)
 
     # CLAIMING
 
@@ -232,8 +232,8 @@ class Owner:
 
     def _mend(self, manifest: Manifest) -> Steps:
         # Two deployments that start together both pass the first check. By now both have saved.
-        for rival in self._claim.rivals(live_only=True):
-            raise Interrupted(f"the group {rival.group} also writes to {self._topics.output}")
+        if rival := self._claim.live_rival():
+            raise Interrupted(rival)
         engine, budget = self._stored.engine, self._instance.budget
         yield Transaction([self._catalogue.update(engine)])
         for rows in output_topics.corrections(self._cluster, self._topics.output, engine, budget):

@@ -61,7 +61,7 @@ class _Follower:
         return self._unread == {}
 
     def follow(self, cluster: Cluster) -> Iterator[Rows]:
-        with closing(cluster.library.reader(cluster.kafka)) as reader:
+        with closing(cluster.library.reader(cluster.kafka, int(_POLL_SECONDS * 1000))) as reader:
             assigned, check_at, lag = 0, 0.0, 0
             while not self._stopping.is_set():
                 if time.monotonic() > check_at:

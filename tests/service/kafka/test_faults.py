@@ -24,6 +24,7 @@ LIBRARIES = ("kafka-python", "confluent")
 @contextmanager
 def under_load(deployment, lines=40_000, erasing=False):
     """Sends lines all the while. At the end, checks that each was counted exactly once."""
+    deployment.brokers_may_die = True
     supply, done, erased = itertools.cycle(site_lines(lines)), threading.Event(), []
 
     def send():

@@ -375,8 +375,14 @@ class _Reader(_Consumer):
     # librdkafka wants a group's name and looks for its coordinator, though a reader never joins.
     _harmless = (_Error.GROUP_AUTHORIZATION_FAILED,)
 
-    def __init__(self, kafka: Kafka) -> None:
-        super().__init__(kafka, {"fetch.wait.max.ms": 100}, {"auto.offset.reset": "error"})
+    def __init__(self, kafka: Kafka, wait_ms: int) -> None:
+        super().__init__(kafka, {"fetch.wait.max.ms": wait_ms}, {"auto.offset.reset": "error"})
+
+    @_translated()
+    def start_at(self, offsets: Mapping[Partition, int]) -> None:
+        super().start_at(offsets)
+        for topic in {topic for topic, _ in offsets}:  # or it would look within a second
+            self._client.list_topics(topic, REQUEST_SECONDS)
 
     @_translated()
     def poll(self, seconds: float) -> Fetched:

@@ -140,7 +140,7 @@ class Member(Reader, Protocol):
 class Library(NamedTuple):
     admin: Callable[[Kafka], Admin]
     producer: Callable[[Kafka], Producer]
-    reader: Callable[[Kafka], Reader]
+    reader: Callable[[Kafka, int], Reader]  # and the milliseconds that an empty fetch may wait
     member: Callable[[Kafka, Sequence[str], str], Member]
 
 

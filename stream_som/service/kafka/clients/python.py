@@ -323,9 +323,9 @@ class _Consumer:
 
 
 class _Reader(_Consumer):
-    def __init__(self, kafka: Kafka) -> None:
+    def __init__(self, kafka: Kafka, wait_ms: int) -> None:
         fixed = {"group_id": None, "auto_offset_reset": "none"}
-        super().__init__(kafka, fixed, fetch_max_wait_ms=100)
+        super().__init__(kafka, fixed, fetch_max_wait_ms=wait_ms)
 
     @_translated()
     def start_at(self, offsets: Mapping[Partition, int]) -> None:
