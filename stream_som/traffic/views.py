@@ -1,7 +1,9 @@
 """What the front hands to the engine: candidate page views, in columns."""
 
+import re
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +60,19 @@ VIEW = Kind.VIEW.value
 NO_NETWORK = 0  # the line has no address
 
 
+_STRAY_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
+
+
+def spellings(id_: bytes) -> list[bytes]:
+    r"""The ids that may be meant, since a byte that is not UTF-8 is published as an escape.
+
+    >>> spellings(rb"Ren\xe9"), spellings(b"ann")
+    ([b'Ren\\xe9', b'Ren\xe9'], [b'ann'])
+    """
+    raw = _STRAY_BYTE.sub(lambda escape: bytes([int(escape[1], 16)]), id_)
+    return [id_] if raw == id_ else [id_, raw]
+
+
 class Views(NamedTuple):
     """A row for each event. A text that a row does not have is empty."""
 
@@ -77,9 +92,11 @@ class Views(NamedTuple):
 
     @classmethod
     def erasures(cls, ids: Sequence[bytes]) -> "Views":
-        """Orders to forget some visitors. They count as no line."""
-        if any(not 0 < len(id_) <= MAX_ID_BYTES or b"\n" in id_ for id_ in ids):
+        """Orders to forget some visitors. A row is made for each of an id's `spellings`."""
+        each = [spellings(id_) for id_ in ids]
+        if any(not 0 < len(forms[-1]) <= MAX_ID_BYTES or b"\n" in forms[0] for forms in each):
             raise UserError(f"a visitor id is one line of 1 to {MAX_ID_BYTES} bytes")
+        ids = list(dict.fromkeys(chain.from_iterable(each)))
         events = np.zeros(len(ids), EVENT)
         events["kind"] = Kind.ERASURE
         visitors = Texts.of(b"".join(id_ + b"\n" for id_ in ids))

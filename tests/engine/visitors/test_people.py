@@ -166,6 +166,13 @@ def test_an_erasure_leaves_no_byte_of_the_id_and_moves_no_one(erased):
     assert gate.views == {"bob": 1, "cy": 1, "cookie-1": 1, "annabel": 1}
 
 
+def test_an_id_that_is_not_utf_8_is_erased_as_it_was_published():
+    gate = after(view("René").encode("latin-1"))
+    (published,) = gate.views
+    gate.admit(Views.erasures([published.encode()]))
+    assert (published, gate.views) == (r"Ren\xe9", {})
+
+
 def test_holes_are_closed_and_links_follow_their_rows():
     people = [{"client": address(n), "at": n} for n in range(6000)]
     gate = Gate(COOKIES)
