@@ -51,9 +51,10 @@ def forget(
         forget_in_folder(state, ids)
     else:
         from stream_som.service.kafka.forget import forget as forget_in_kafka
+        from stream_som.traffic.views import spellings
 
         require(kafka, "bootstrap_servers")
-        forget_in_kafka(kafka, ids)
+        forget_in_kafka(kafka, [spelling for id_ in ids for spelling in spellings(id_)])
     click.echo(f"erased whatever was held for {len(ids):,} visitor id{'s' * (len(ids) > 1)}")
 
 

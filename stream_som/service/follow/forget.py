@@ -12,7 +12,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from stream_som._native.column import Texts
 from stream_som.engine import checkpoint
 from stream_som.errors import RunError, UserError
 from stream_som.output.assignments import as_frame, json_lines
@@ -80,11 +79,12 @@ def _erase_now_and_again(folder: Folder) -> None:
     assert saved
     visitors = sorted(set[bytes]().union(*requests.values()))
     engine = checkpoint.restore(saved.state)
-    outcome = engine.process(Views.erasures(visitors))
+    erasures = Views.erasures(visitors)
+    outcome = engine.process(erasures)
     output = Appender(folder.path, saved.progress.output)
     for batch in outcome.assigned:
         output.write(json_lines(as_frame([batch], engine.settings.map.cols)))
-    hashes = Texts.of(b"".join(visitor + b"\n" for visitor in visitors)).hashes().tolist()
+    hashes = erasures.visitors.hashes().tolist()
     erase_again = (*saved.progress.erase_again, *hashes)
     progress = replace(saved.progress, output=output.secure(), erase_again=erase_again)
     output.close()

@@ -10,6 +10,7 @@ from stream_som.output import catalogue
 from stream_som.output.assignments import as_frame
 from stream_som.service.lookup.catalogue import Catalogue
 from stream_som.service.status import Status
+from stream_som.traffic.views import spellings
 
 Result = TypeVar("Result")
 
@@ -35,7 +36,7 @@ class EngineDirectory:
 
     async def assignment(self, visitor: bytes) -> dict[str, Any] | None:
         def look_up(engine: Engine) -> dict[str, Any] | None:
-            held = engine.figures.assignment(visitor)
+            held = next(filter(None, map(engine.figures.assignment, spellings(visitor))), None)
             return as_frame([held], engine.settings.map.cols).row(0, named=True) if held else None
 
         return await asyncio.to_thread(self._ask, look_up)

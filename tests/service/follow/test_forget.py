@@ -1,6 +1,7 @@
 """An erasure in a follow folder comes after the lines logged before it, and leaves no id."""
 
 import os
+import shutil
 import threading
 from collections import Counter
 
@@ -17,7 +18,7 @@ from stream_som.service.status import Status
 from stream_som.traffic.views import Views
 from tests.service.follow.logs import Log
 from tests.service.follow.running import caught_up, follower, rows_in
-from tests.support import QUICK, as_bytes, eventually, json_lines, line
+from tests.support import QUICK, ROOT, as_bytes, eventually, json_lines, line
 
 ID = b"erasable-person"
 
@@ -156,3 +157,23 @@ def test_scrubbing_keeps_the_other_rows_and_the_file_s_length(tmp_path, order):
     scrub(file, ['é"'.encode() + b"\xe9"], lambda: None)
     assert json_lines(file.read_text()) == json_lines(rows["b"] * order.count("b"))
     assert file.stat().st_size == size * ("b" in order)
+
+
+def test_a_folder_from_the_first_release(tmp_path):
+    shutil.copytree(ROOT / "tests/stored/format-1-follow", tmp_path, dirs_exist_ok=True)
+    state = tmp_path / "state"
+    forget(state, [b"u54"])
+    assert holders(state, b"u54") == [] != holders(state, b"u30")
+    running = caught_up(follower(Log(tmp_path), state, {"sections.max": 64}))
+    assert (running.status.lines.sum(), holders(state, b'"u54"')) == (200, [])
+    with running.status.holding() as engine:
+        assert engine.figures.assignment(b"u54") is None
+
+
+def test_an_id_that_is_not_utf8_is_erased_as_it_was_published(log, tmp_path):
+    state, name = tmp_path / "state", ID + b"\xe9"
+    log.path.write_bytes(log.path.read_bytes().replace(ID, name))
+    caught_up(follower(log, state)).close()
+    (published,) = {row["visitor"] for row in rows_in(state) if ID.decode() in row["visitor"]}
+    forget(state, [published.encode()])
+    assert holders(state) == []
