@@ -32,6 +32,7 @@ committed. It yields `None` to let the session poll. `CLAIMING` and `MENDING` ar
 
 import logging
 import re
+import secrets
 import time
 from collections.abc import Callable, Generator
 from enum import Enum
@@ -106,8 +107,8 @@ class Owner:
         """Do a bounded piece of work. What comes back must be committed with `mark`."""
         transaction = next(self._steps, None)
         if transaction:
-            # With its name in it, the mark differs whenever another instance has committed.
-            text = f"owed={len(self._outbox)} by={self._instance.name}"
+            # The stamp makes each mark unique, so it shows whether another owner has committed.
+            text = f"owed={len(self._outbox)} stamp={secrets.token_hex(8)}"
             self.mark = Mark(self._stored.views_offset, text)
         return transaction
 
@@ -191,9 +192,8 @@ class Owner:
 
     def _inherit(self) -> Steps:
         """Applications know the ids in the catalogue's topic, whichever model issued them."""
-        if entries := (
-            yield from output_topics.read_catalogue(self._cluster, self._topics.segments)
-        ):
+        entries = yield from output_topics.read_catalogue(self._cluster, self._topics.segments)
+        if entries:
             self._stored.engine.inherit(entries)
 
     def _replay(self) -> Steps:
@@ -218,8 +218,7 @@ class Owner:
     def _make_claim(self) -> Steps:
         """Save at once. Until that is committed, fronts wait and nothing is published."""
         upload = self._start_upload(mended=not self._must_mend)
-        while not upload.is_done(_UPLOAD_WAIT_SECONDS):
-            yield None
+        yield from _until_done(upload)
         upload.check()
         # New settings may have rows to publish. The engine gives those with its next message.
         nudge = ViewsMessage(Views.erasures([]), time.time(), {})
@@ -258,9 +257,9 @@ class Owner:
             yield Transaction([self._catalogue.update(self._stored.engine)])
             if self._upload:
                 self._upload.cancel()
+                yield from _until_done(self._upload)
             upload = self._start_upload(mended=True)
-            while not upload.is_done(_UPLOAD_WAIT_SECONDS):
-                yield None
+            yield from _until_done(upload)
             yield from self._end_save(upload)
 
     def _read_views(self) -> Transaction | None:
@@ -323,3 +322,8 @@ class Owner:
     def _report_saved(self, manifest: Manifest, lines: int) -> None:
         self._status.saved(manifest.bytes, manifest.saved_at)
         self._status.unsaved_lines = int(self._stored.engine.figures.lines.sum() - lines)
+
+
+def _until_done(upload: Upload) -> Steps:
+    while not upload.is_done(_UPLOAD_WAIT_SECONDS):
+        yield None

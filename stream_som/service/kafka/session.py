@@ -59,14 +59,14 @@ class Session:
 
     def close(self) -> None:
         self._drop_owner()
-        self._status.lag = {}
+        self._status.waiting_for, self._status.lag = "reconnecting to Kafka", {}
         self._member.close()
 
     def run(self, until_views_offset: float = math.inf) -> None:
         """Until asked to stop, or until the owner's mark reaches an offset."""
         status, check_at = self._status, time.monotonic() + _CHECK_SECONDS
         status.waiting_for, stable_at = "joining the group", time.monotonic()
-        join_seconds = _JOIN_SECONDS + self._instance.kafka.session_seconds
+        session_seconds = self._instance.kafka.session_seconds
         while not self._has_stopped(until_views_offset):
             if not self._instance.recovering:
                 status.beat()
@@ -74,7 +74,9 @@ class Session:
             number, partitions = self._member.assignment
             if partitions is None:
                 status.waiting_for = "joining the group"
-                if time.monotonic() > stable_at + join_seconds:
+                # An owner that is stopping waits too, as it must when all are stopped together.
+                patience = _CHECK_SECONDS if status.stopping.is_set() else _JOIN_SECONDS
+                if time.monotonic() > stable_at + session_seconds + patience:
                     raise Interrupted("joining the group has taken too long")
                 continue
             stable_at = time.monotonic()
@@ -97,7 +99,7 @@ class Session:
             stopping.set()  # the map is another's
         if owner and stopping.is_set():
             owner.stop()
-            return owner.phase is Phase.STOPPED or self._member.assignment.partitions is None
+            return owner.phase is Phase.STOPPED
         return stopping.is_set()
 
     def _poll(self) -> None:
@@ -167,19 +169,22 @@ class Session:
         batches = self._take_input()
         marks = {partition: Mark(batch.next_offset) for partition, batch in batches.items()}
         with ThreadPoolExecutor(1) as pool:  # the halves' kernels can run side by side
-            front = self._front
-            parsing = (
-                pool.submit(front.process, batches, self._erasures) if front and batches else None
-            )
-            owners = owner.step() if owner else None
+            parsing = pool.submit(self._parse, batches) if batches else None
+            transaction = owner.step() if owner else None
         messages = parsing.result() if parsing else []
-        if owner and owners:
-            first = {p: Mark(offset) for p, offset in (owners.input_offsets or {}).items()}
-            self._commit(messages + owners.messages, {**marks, **first, self._views: owner.mark})
+        if owner and transaction:
+            first = {p: Mark(offset) for p, offset in (transaction.input_offsets or {}).items()}
+            self._commit(
+                messages + transaction.messages, {**marks, **first, self._views: owner.mark}
+            )
             owner.committed()
         elif marks:
             self._commit(messages, marks)
         self._report(owner.phase if owner else Phase.SERVING)
+
+    def _parse(self, batches: Mapping[Partition, Batch]) -> list[Outgoing]:
+        assert self._front
+        return self._front.process(batches, self._erasures)
 
     def _report(self, phase: Phase) -> None:
         """Restoring is no progress after a failure, which may come again at the same point."""

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import time
 
@@ -338,3 +339,32 @@ def test_nginx_through_rsyslog(deployment, need, tmp_path):
     assert deployment.published().keys() == {
         recipe(address, agent) for address, agent, _, _ in visits
     }
+
+
+def test_instances_that_are_stopped_together_leave_nothing_to_replay(deployment):
+    deployment.create_input(partitions=2)
+    services = [deployment.serve(library="confluent") for _ in range(2)]
+    for service in services:
+        service.ready()
+    deployment.send(site_lines(2000))
+    (owner,) = eventually(lambda: [s for s in services if s.metric("lines_total") == 2000])
+    owner.process.send_signal(signal.SIGSTOP)  # so that it meets the rebalance as it stops
+    next(service for service in services if service is not owner).stop()
+    owner.process.terminate()
+    owner.process.send_signal(signal.SIGCONT)
+    assert owner.process.wait(60) == 0
+    assert deployment.read(f"{deployment.group}-views") == []
+
+
+def test_a_start_time_that_is_none_is_refused():
+    words = [
+        "--bootstrap-servers",
+        f"127.0.0.1:{free_port()}",
+        "--input-topic",
+        "a",
+        "--output-topic",
+        "b",
+    ]
+    assert "give earliest, latest" in refusal(
+        "serve", *words, "--metrics-port", 0, "--start-at", "soon"
+    )

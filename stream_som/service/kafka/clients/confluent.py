@@ -41,7 +41,7 @@ from stream_som.service.kafka.clients.login import Token, login, pass_through
 from stream_som.settings.kafka import Kafka
 
 _FETCH_BYTES = 1 << 20  # librdkafka unpacks a whole fetch at once, to many times its size
-_POLL_BYTES = 16 << 20
+_POLL_BYTES = 14 << 20  # a little under what one transaction takes
 _POLL_MESSAGES = 80_000
 _Error = ck.KafkaError
 _Message: Any = ck.Message
