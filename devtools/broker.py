@@ -50,7 +50,7 @@ def jars() -> Path:
 
 
 class Broker:
-    """One node, which is both broker and controller."""
+    """One node, which is both broker and controller. It loads plug-ins from its folder."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class Broker:
         format_options: Sequence[str] = (),
         java_options: Sequence[str] = (),
     ) -> None:
-        self.port = port or free_port()
+        self.folder, self.port = folder, port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         controllers = list(controller_ports) or [free_port()]
         copies, settings = len(controllers), dict(settings or {})
@@ -93,7 +93,14 @@ class Broker:
         folder.mkdir(parents=True, exist_ok=True)
         self._file, self._log = folder / "server.properties", folder / "server.log"
         self._file.write_text("".join(f"{key}={value}\n" for key, value in properties.items()))
-        self._java = ["java", "-Xmx1g", "-XX:+UseSerialGC", *java_options, "-cp", f"{jars()}/*"]
+        self._java = [
+            "java",
+            "-Xmx1g",
+            "-XX:+UseSerialGC",
+            *java_options,
+            "-cp",
+            f"{jars()}/*:{folder}",
+        ]
         self._format = ["format", "-g", "-t", _CLUSTER_ID, "-c", self._file, *format_options]
         self._process: subprocess.Popen[bytes] | None = None
 

@@ -13,7 +13,7 @@ import msgspec
 import numpy as np
 
 from stream_som._native.arrays import Array
-from stream_som._native.column import Texts
+from stream_som._native.column import Texts, to_text
 from stream_som.service.kafka.clients.interface import Outgoing
 from stream_som.service.kafka.cluster import Cluster
 from stream_som.service.kafka.topics import Topics
@@ -25,7 +25,8 @@ _Ends = dict[int, int]  # for each partition of the input
 
 
 def _digest(visitor: bytes) -> bytes:
-    return hashlib.sha256(b"stream-som erasure\n" + visitor).hexdigest()[:32].encode()
+    """Of the id as it is published, since that is how an erasure names it."""
+    return hashlib.sha256(f"stream-som erasure\n{to_text(visitor)}".encode()).hexdigest()[:32].encode()
 
 
 def entries(cluster: Cluster, topics: Topics, visitors: Sequence[bytes]) -> Outgoing:

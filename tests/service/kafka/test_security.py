@@ -19,7 +19,7 @@ from kafka.admin import (
     ResourceType,
 )
 
-from devtools.broker import free_port, running
+from devtools.broker import free_port, jars, running
 from stream_som.errors import UserError
 from stream_som.service.kafka.clients.login import login
 from stream_som.service.kafka.cluster import connected
@@ -30,6 +30,16 @@ from tests.support import ROOT, site_lines
 
 PASSWORD = "only-for-this-test"
 MODULE = "org.apache.kafka.common.security.{}LoginModule required"
+POLICY = """
+public class Policy implements org.apache.kafka.server.policy.CreateTopicPolicy {
+    public void configure(java.util.Map<String, ?> settings) {}
+    public void close() {}
+    public void validate(RequestMetadata request) {
+        if (request.topic().startsWith("banned"))
+            throw new org.apache.kafka.common.errors.PolicyViolationException("ask the admins");
+    }
+}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -61,9 +71,13 @@ def guarded(new_broker, need, tmp_path_factory):
         ),
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
+        "create.topic.policy.class.name": "Policy",
     }
     scram = ["--add-scram", f"SCRAM-SHA-512=[name=som,password={PASSWORD}]"]
-    with running(new_broker(settings, format_options=scram)) as broker:
+    broker = new_broker(settings, format_options=scram)
+    (source := broker.folder / "Policy.java").write_text(POLICY)
+    subprocess.run([need("javac"), "-proc:none", "-cp", f"{jars()}/*", source], check=True)
+    with running(broker):
         sasl = {
             "bootstrap_servers": f"127.0.0.1:{sasl_port}",
             "security_protocol": "SASL_SSL",
@@ -246,6 +260,11 @@ def test_confluent_takes_its_own_settings_and_leaves_kafka_python_alone(guarded,
         settings={f"kafka.client.{key}": value for key, value in own.items()},
         PYTHONPATH=f"{tmp_path}:{ROOT}",
     ).counted(1000)
+
+
+def test_a_topic_policy_ends_the_service_with_its_reason(guarded, launch, library):
+    service = Deployment(guarded.plain, launch).serve("--group", "banned", library=library)
+    assert re.search(r"POLICY_VIOLATION \(ask the admins\).*kafka-topics.sh", service.failure(1))
 
 
 def test_a_denied_output_topic_commits_nothing(guarded, launch, library):
