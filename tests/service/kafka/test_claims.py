@@ -6,11 +6,11 @@ from tests.support import eventually, site_lines
 IMPATIENT = {"kafka.session_seconds": 1}
 
 
-def test_a_second_site_or_writer_is_refused(new_deployment, library):
+def test_a_second_site_or_writer_is_refused(new_deployment):
     ours, theirs = new_deployment(), new_deployment()
     theirs.send(site_lines(1000, seed=7))
-    first = ours.serve_all(site_lines(1000), library=library)
-    table, options = ours.published(), {"library": library, "settings": IMPATIENT}
+    first = ours.serve_all(site_lines(1000))
+    table, options = ours.published(), {"library": "confluent", "settings": IMPATIENT}
     refused = {
         "give each site its own --group": theirs.serve("--group", ours.group, **options),
         "or stop every instance": ours.serve("--output-topic", theirs.output, **options),

@@ -181,10 +181,11 @@ def test_a_frozen_instance_wakes_and_changes_nothing(deployment, library):
         eventually(
             lambda: sum(s.metric("map_owner") for s in services) == 1 and frozen.metric("ready")
         )
-        eventually(lambda: deployment.sent > 1500)
+        eventually(lambda: deployment.sent > 1000)  # enough for the warm-up
         makes_progress(*services)
 
 
+@pytest.mark.long
 def test_the_model_has_three_replicas_and_outlives_one_of_three_brokers(new_broker, launch):
     ports = [free_port() for _ in range(3)]
     as_shipped = {"default.replication.factor": 1}

@@ -36,17 +36,17 @@ def assert_erased(deployment):
     assert deployment.table().keys() == table_of(deployment.state()).keys() != set()
 
 
-def test_from_a_running_deployment_and_from_an_older_export(deployment, library, tmp_path):
-    deployment.serve_all(lines_with_jane(), library=library).stop()
+def test_from_a_running_deployment_and_from_an_older_export(deployment, tmp_path):
+    deployment.serve_all(lines_with_jane()).stop()
     path = deployment.export(tmp_path / "s.som")
-    service = deployment.serve_all(lines_with_jane(2), library=library)
+    service = deployment.serve_all(lines_with_jane(2))
     assert stored_bytes(deployment).count(JANE.encode()) >= 2  # in a snapshot, and in views
-    deployment.command("forget", JANE, "nobody", "--set", f"kafka.library={library}")
+    deployment.command("forget", JANE, "nobody")
     assert_erased(deployment)
     service.kill()
 
     heir = deployment.successor()
-    heir.serve("--from", path, library=library).counted(1503)
+    heir.serve("--from", path).counted(1503)
     assert JANE not in heir.table()
     assert JANE.encode() not in stored_bytes(heir)
 

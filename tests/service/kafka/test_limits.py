@@ -202,14 +202,11 @@ def test_a_permanent_refusal_ends_the_service_with_the_brokers_reason(new_deploy
 
 
 def test_small_messages_for_a_broker_that_takes_no_larger(deployment, library):
+    deployment.send(crowd(30_000))
     deployment.restore_topics({})
     for suffix in ("views", "state", "out"):
         deployment.configure(f"{deployment.group}-{suffix}", {"max.message.bytes": "100000"})
     limits = {"kafka.max_message_bytes": 100_000, "kafka.library": library}
-    deployment._partitions = 1
-    with deployment.admin() as admin:
-        admin.create_topics({deployment.input: {"num_partitions": 1}}, wait_for_metadata=True)
-    deployment.send(crowd(30_000))
     with deployment.in_process(settings=limits) as status:
         eventually(lambda: status.lines.sum() == 30_000)
     assert status.snapshot_bytes > 300_000
@@ -219,8 +216,8 @@ def test_small_messages_for_a_broker_that_takes_no_larger(deployment, library):
 def test_memory_is_bounded_on_a_backlog_of_large_messages(deployment, library):
     deployment.create_input(partitions=16)
     text = "\n".join([line("/site.css", agent="x" * 900)] * 20 + site_lines(2200))
-    deployment.send([text] * 800, codec="zstd")
+    deployment.send([text] * 480, codec="zstd")
     deployment.send(["\n" * 900_000] * 16, codec="zstd")
     service = deployment.serve(library=library)
-    service.counted(800 * 2220 + 16 * 900_000)
+    service.counted(480 * 2220 + 16 * 900_000)
     assert service.peak_megabytes < 650

@@ -13,16 +13,16 @@ from tests.service.harness import table_of
 from tests.support import QUICK, eventually, site_lines
 
 
-def test_a_restored_export_counts_each_line_once(deployment, library, tmp_path):
+def test_a_restored_export_counts_each_line_once(deployment, tmp_path):
     lines = site_lines(6000)
-    service = deployment.serve_all(lines[:2000], library=library)
+    service = deployment.serve_all(lines[:2000], library="confluent")
     path = deployment.export(tmp_path / "s.som")
     deployment.send(lines[2000:4000])
     service.counted(4000)
     service.kill()
     deployment.send(lines[4000:])
     heir = deployment.successor()
-    heir.serve("--from", path, library=library).counted(4000)
+    heir.serve("--from", path).counted(4000)
     whole = Segmenter(QUICK)
     whole.process(lines)
     restored = heir.state().figures

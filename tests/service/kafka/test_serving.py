@@ -207,10 +207,7 @@ def test_a_deleted_topic_stops_the_service(deployment, topic):
     ("topic", "cause"), [("state", "has lost its snapshot"), ("views", "are gone from the topic")]
 )
 def test_an_emptied_topic_stops_the_service(deployment, topic, cause):
-    deployment.send(site_lines(1000))
-    service = deployment.serve()
-    service.counted(1000)
-    service.kill()
+    deployment.serve_all(site_lines(1000)).kill()
     with deployment.admin() as admin:
         admin.delete_records({TopicPartition(f"{deployment.group}-{topic}", 0): -1})
     assert cause in deployment.serve().failure(1)
