@@ -13,7 +13,7 @@ from stream_som.engine.engine import Engine, Outcome
 from stream_som.errors import UserError
 from stream_som.logs.lines import LineCutter
 from stream_som.output import catalogue
-from stream_som.output.assignments import Assigned, as_frame
+from stream_som.output.assignments import Assigned, as_dicts
 from stream_som.secret import local_key
 from stream_som.settings import Settings
 from stream_som.storage import snapshot
@@ -35,7 +35,7 @@ class Segmenter:
     >>> from stream_som.backtest.synthetic import Site
     >>> segmenter = Segmenter({"map.rows": 6, "map.cols": 6}, secret="not for production")
     >>> lines = [line for batch in Site(lines=20_000).batches() for line in batch["line"]]
-    >>> list(segmenter.process(lines)[0])
+    >>> list(segmenter.process(lines)[0])[:9]
     ['visitor', 'time', 'cell', 'row', 'col', 'segment', 'segment_name', 'distance', 'views']
     """
 
@@ -124,7 +124,7 @@ class Segmenter:
         self, batches: Sequence[Assigned], provisional: bool = False
     ) -> list[dict[str, Any]]:
         cols = self.engine.settings.map.cols
-        return as_frame(batches, cols, provisional=provisional).to_dicts() if batches else []
+        return as_dicts(batches, cols, provisional=provisional)
 
 
 def finished_copy(engine: Engine) -> tuple[Engine, list[Assigned]]:
@@ -142,4 +142,4 @@ def look_up(engine: Engine, visitor: str) -> dict[str, Any] | None:
     # An id that is not UTF-8 is published with an escape for each stray byte.
     raw = _STRAY_BYTE.sub(lambda escape: bytes.fromhex(escape[1].decode()), written)
     held = engine.figures.assignment(written) or engine.figures.assignment(raw)
-    return as_frame([held], engine.settings.map.cols).to_dicts()[0] if held else None
+    return as_dicts([held], engine.settings.map.cols)[0] if held else None

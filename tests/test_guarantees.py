@@ -137,7 +137,10 @@ def test_the_output_is_a_table_of_current_visitors(lines, model):
             row, before = batch.rows[at], table.get(visitor)
             if before is not None:
                 assert row["time"] >= before["time"]
-                assert (row["cell"], row["segment"]) != (before["cell"], before["segment"])
+                assert any(
+                    np.any(row[key] != before[key])
+                    for key in ("cell", "segment", "percents", "interests")
+                )
             table[visitor] = row
     assert len(table) == len(segmenter.engine.visitors)
     assert all(
@@ -147,7 +150,7 @@ def test_the_output_is_a_table_of_current_visitors(lines, model):
 
 def test_endless_urls_agents_and_visitors_leave_the_state_flat():
     segmenter, sizes = Segmenter({**QUICK, "profiles.max_visitors": 500}), []
-    for first in range(0, 60_000, 20_000):
+    for first in range(0, 100_000, 20_000):
         names = ("".join(chr(97 + int(d)) for d in str(n)) for n in range(first, first + 20_000))
         segmenter.process(
             line(f"/{name}/x", at=first + n, agent=f"Mozilla/5.0 {name}")
@@ -156,7 +159,7 @@ def test_endless_urls_agents_and_visitors_leave_the_state_flat():
         arrays = []
         json.dumps(segmenter.engine.state(), default=arrays.append)
         sizes.append(sum(array.nbytes for array in arrays))
-    assert max(sizes) < 1.1 * sizes[0]
+    assert max(sizes) < 1.1 * sizes[1]  # by then the table of pages is full
 
 
 @settings(max_examples=6)
@@ -209,7 +212,7 @@ def test_a_heavy_visitor_does_not_own_the_map():
     ]
     segmenter = Segmenter()
     segmenter.process(itertools.chain.from_iterable(zip(lines, heavy, strict=True)))
-    cells = Counter(segmenter.engine.segment_of_cell.tolist())
+    cells = Counter(segmenter.engine.figures.segment_of_cell.tolist())
     assert segmenter.assignment("heavy")["views"] > 15_000
     assert cells[segmenter.assignment("heavy")["segment"]] <= 15
     assert np.isfinite(segmenter.engine.errors).all()

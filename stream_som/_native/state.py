@@ -79,7 +79,7 @@ class Stateful:
                 continue
             if isinstance(fresh, np.ndarray):
                 stored = in_layout(stored, fresh.dtype, name)
-                first = 1  # the first axis to compare
+                first = int(name in self.resizable or not len(fresh))  # the first axis to compare
                 require(stored.shape[first:] == fresh.shape[first:], f"{name} has the wrong size")
             else:
                 require(type(stored) is type(fresh), f"{name} has the wrong type")

@@ -20,7 +20,7 @@ MAX_TRIALS = 64
 _PARSER_KEYS = ("logs.", "identity.cookie", "identity.field")
 _BACK_KEYS = (
     "map.", "profiles.", "segments.", "sections.max", "sections.min_share",
-    "sections.split_share", "sections.navigation", "pages.repeat_minutes",
+    "sections.navigation", "pages.repeat_minutes",
 )  # fmt: skip
 
 
@@ -38,14 +38,15 @@ class Comparison:
             dict(zip(varied, v, strict=True)) for v in itertools.product(*varied.values())
         ]
         self.warnings = [
-            f"{key} changes the sections, and so what is predicted; foresight may rank unfairly"
+            f"{key} changes which page views are scored, so its trials take different tests"
             for key in varied
-            if key.startswith(("sections.", "pages."))
+            if key.startswith(("pages.", "bots.", "identity.", "privacy.", "sections.query_keys"))
         ]
         self._engines = [Engine(base.changed(choice)) for choice in self._choices]
-        self._scores = [Scores(engine.settings.sections.max) for engine in self._engines]
+        self._scores = [Scores() for _ in self._engines]
         self._fronts: dict[str, dict[str, Front]] = {}  # by parser, then by the rest
         for choice, engine in zip(self._choices, self._engines, strict=True):
+            engine.traced = True
             fronts = self._fronts.setdefault(_picked(choice, _PARSER_KEYS, True), {})
             if (key := _picked(choice, _BACK_KEYS, False)) not in fronts:
                 fronts[key] = Front(engine.settings, secret)
@@ -53,7 +54,7 @@ class Comparison:
         self._checkup = Checkup(self._first_front)
 
     def run(self, blocks: Iterable[Block], rank_by: str) -> list[dict[str, Any]]:
-        """The trials, best foresight first."""
+        """The trials, best foresight first. `within_noise` marks those as good as the first."""
         keys = [_picked(choice, _BACK_KEYS, False) for choice in self._choices]
         for key, views in prefetched(self._views(blocks)):
             for own, engine, scores in zip(keys, self._engines, self._scores, strict=True):
@@ -61,19 +62,19 @@ class Comparison:
                     scores.observe(engine.process(views).trace)
         if not self._checkup.readable:
             raise UserError(self._checkup.why_nothing_is_readable())
-        results = [
+        trials = zip(self._choices, self._engines, (s.scores() for s in self._scores), strict=True)
+        ranked = sorted(trials, key=lambda t: -t[2][rank_by].gains.mean() if t[2] else math.inf)
+        if not (best := ranked[0][2]):
+            raise UserError("the data are too thin to score; give a log with more page views")
+        return [
             {
                 "settings": choice,
-                "segment_count": len(set(engine.segment_of_cell)),
-                **scores.result(),
+                "segment_count": len(set(engine.figures.segment_of_cell)),
+                **{label: score.as_dict() for label, score in scores.items()},
+                "within_noise": bool(scores) and scores[rank_by].is_level_with(best[rank_by]),
             }
-            for choice, engine, scores in zip(
-                self._choices, self._engines, self._scores, strict=True
-            )
+            for choice, engine, scores in ranked
         ]
-        if not any(rank_by in result for result in results):
-            raise UserError("the data are too thin to score; give a log with more page views")
-        return sorted(results, key=lambda r: -r[rank_by]["foresight"] if rank_by in r else math.inf)
 
     def _views(self, blocks: Iterable[Block]) -> Iterator[tuple[str, Views]]:
         for block, fronts in ((b, f) for b in blocks for f in self._fronts.values()):

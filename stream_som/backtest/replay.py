@@ -37,9 +37,10 @@ class Replay:
         self._lines_before = self._engine.figures.lines
         self._before = catalogue.summary(self._engine) if self._engine.figures.ordered else None
         self._period = Period()
-        self._known_before = self._engine.ledger.known_views
+        self._known_before = self._engine.figures.known_views
         self._checkup, self._paths = Checkup(segmenter.front), TopPaths(segmenter.front.proxies)
-        self._scores = Scores(self._engine.settings.sections.max) if scored else None
+        self._scores = Scores() if scored else None
+        self._engine.traced = scored
 
     def run(self, blocks: Iterable[Block], notes: list[str], out: Path | None) -> dict[str, Any]:
         """Returns the summary. The files in `out` are replaced together, once all are written."""
@@ -102,7 +103,7 @@ class Replay:
         mark_if_thin(summary, self._segmenter.engine)
         if self._scores:
             labels = self._scores.result()
-            known = engine.ledger.known_views - self._known_before
+            known = engine.figures.known_views - self._known_before
             summary["scores"] = {
                 **labels,
                 "rules_that_win": verdicts(labels),

@@ -1,4 +1,4 @@
-"""A engine as a snapshot's state, and the rules for going on from one."""
+"""An engine as a snapshot's state, and the rules for going on from one."""
 
 import copy
 from typing import Any
@@ -6,15 +6,13 @@ from typing import Any
 from stream_som import __version__
 from stream_som._native.state import State
 from stream_som.engine.engine import Engine
-from stream_som.engine.visitors.admission import Admission
-from stream_som.engine.visitors.table import VisitorTable
 from stream_som.errors import UserError
 from stream_som.settings import Settings
 from stream_som.storage.snapshot import unsound_refused
 
 SHAPING = (
     "map.rows", "map.cols", "map.lattice", "map.wrap", "map.seed", "map.warmup",
-    "profiles.normalizer", "sections.max",
+    "profiles.normalizer",
 )  # fmt: skip
 """The settings that a model is built on. Any other can change under it."""
 
@@ -48,8 +46,7 @@ def restore(state: State, fingerprint: str | None = None, *, drop_visitors: bool
     with unsound_refused():
         engine.restore(state["engine"])
     if drop_visitors:
-        engine.visitors, engine.admission = VisitorTable(), Admission(engine.settings)
-        engine.ledger.accounts["visitors"] = 0
+        engine.drop_visitors()
     return engine
 
 
@@ -73,12 +70,7 @@ def reconfigured(engine: Engine, settings: Settings) -> Engine:
     if not engine.ordered:  # a map that has not started takes its schedule from the new settings
         state["model"]["map"] = result.model.map.state()
     result.restore(state)
-    if result.ordered and {"map.rate_floor", "map.radius_floor"}.intersection(changed):
-        result.model.map.rest()
-    if "goals" in changed:
-        result.ledger.renumber_goals(
-            list(engine.settings.goals), list(settings.goals), result.visitors.live
-        )
+    result.apply_changes(engine.settings, changed)
     return result
 
 

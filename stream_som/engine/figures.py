@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from stream_som._native.arrays import Array
-from stream_som.output.assignments import Assigned
+from stream_som._native.column import Texts
+from stream_som.engine.description import Description
+from stream_som.engine.roster import ROWS_AT_ONCE
+from stream_som.output.assignments import Assigned, moment
 from stream_som.som.lattice import Lattice
 
 if TYPE_CHECKING:
@@ -24,11 +27,17 @@ class SegmentTotals(NamedTuple):
     conversions: dict[str, int]
 
 
+def _dated(entry: dict[str, Any]) -> dict[str, Any]:
+    shown = {key: value for key, value in entry.items() if key not in ("sections", "time")}
+    return shown | ({"time": moment(entry["time"])} if "time" in entry else {})
+
+
 class Figures:
     """Each answer is a copy, which stays as it is while the engine moves on."""
 
     def __init__(self, engine: "Engine") -> None:
-        self._engine = engine
+        self._engine, self._map = engine, engine.model.map
+        self._registry = engine.model.segments.registry
 
     @property
     def lines(self) -> Array:
@@ -45,9 +54,19 @@ class Figures:
         return self._engine.admission.now
 
     @property
+    def period(self) -> tuple[int, int]:
+        """The times of the first and the latest page view, or zeros."""
+        return self._engine.first_time, self._engine.last_time
+
+    @property
     def learned(self) -> int:
         """Page views learned from. The warm-up ends at `map.warmup`."""
         return self._engine.learned
+
+    @property
+    def known_views(self) -> int:
+        """Page views whose visitor already had an assignment."""
+        return self._engine.counts.known_views
 
     @property
     def ordered(self) -> bool:
@@ -56,11 +75,16 @@ class Figures:
 
     @property
     def sections(self) -> int:
-        return int(self._engine.model.sections.in_use.sum())
+        return len(self.describe().first_view_segments)
 
     @property
     def drift_alarms(self) -> int:
         return self._engine.alarm_count
+
+    @property
+    def drift(self) -> list[dict[str, Any]]:
+        """The latest alarms."""
+        return [_dated(alarm) for alarm in self._engine.alarms]
 
     @property
     def errors(self) -> list[float]:
@@ -69,64 +93,89 @@ class Figures:
 
     @property
     def rate(self) -> float:
-        return self._engine.model.map.current("rate")
+        return self._map.current("rate")
 
     @property
     def radius(self) -> float:
-        return self._engine.model.map.current("radius")
+        return self._map.current("radius")
 
     @property
     def lattice(self) -> Lattice:
-        return self._engine.model.map.lattice
+        return self._map.lattice
 
     @property
     def cell_hits(self) -> Array:
-        return self._engine.ledger.hits.copy()
+        return self._engine.counts.hits.copy()
+
+    @property
+    def cell_pages(self) -> list[list[dict[str, Any]]]:
+        return self.describe().cell_pages()
+
+    def planes(self, count: int) -> dict[str, Array]:
+        return self.describe().planes(count)
 
     @property
     def u_matrix(self) -> Array:
-        return self._engine.model.map.grid.u_matrix()
+        return self._map.grid.u_matrix()
 
     @property
     def segment_of_cell(self) -> Array:
-        return self._engine.segment_of_cell
+        return np.asarray(self._registry.ids[self._registry.shown[self._map.slot_of_cell]])
 
     @property
     def names(self) -> dict[int, str]:
         """The name of each live segment, by id."""
-        return self._engine.model.registry.names()
+        return dict(self._registry.names)
+
+    @property
+    def idle_labels(self) -> list[str]:
+        """The keys of `segments.labels` that name no segment."""
+        labels = self._engine.settings.segments.labels
+        return [key for key in labels if key not in self._registry.labelled]
 
     @property
     def retired(self) -> list[dict[str, Any]]:
-        """The latest retired segments, each with its `id`, `name` and `successor`."""
-        return [dict(entry) for entry in self._engine.model.registry.retired]
+        """The latest retired segments, and merged and hidden ones, each with its `successor`."""
+        return [_dated(entry) for entry in self._registry.retired + self._registry.steered_away()]
 
     @property
     def segments(self) -> list[SegmentTotals]:
-        registry, goals = self._engine.model.registry, self._engine.settings.goals
-        accounts = self._engine.ledger.accounts
+        accounts, goals = self._engine.counts.accounts, self._engine.settings.goals
+        visitors, views, switches = (
+            accounts[name].tolist() for name in ("visitors", "views", "switches")
+        )
         return [
             SegmentTotals(
-                int(registry.ids[slot]),
-                registry.name(slot),
-                int(accounts[slot]["visitors"]),
-                int(accounts[slot]["views"]),
-                int(accounts[slot]["switches"]),
-                dict(zip(goals, accounts[slot]["conversions"].tolist(), strict=False)),
+                id_,
+                name,
+                visitors[slot],
+                views[slot],
+                switches[slot],
+                dict(zip(goals, accounts["conversions"][slot].tolist(), strict=False)),
             )
-            for slot in registry.live
+            for id_, name in self._registry.names.items()
+            for slot in [self._registry.heirs[id_]]
         ]
 
-    def table(self, rows_at_once: int = 40_000) -> Iterator[Assigned]:
-        """The assignment that each visitor holds now, in batches. Process no line meanwhile."""
-        rows = self._engine.visitors.rows
-        for first in range(0, rows, rows_at_once):
-            held = self._engine.standing(np.arange(first, min(first + rows_at_once, rows)))
-            if len(held.rows):
-                yield held
+    def describe(self) -> Description:
+        engine = self._engine
+        return Description(engine.model, engine.counts, engine.settings, self.log_time)
 
-    def assignment(self, visitor: bytes) -> Assigned | None:
-        """The one row that a visitor holds now."""
+    def ids(self, rows_at_once: int = ROWS_AT_ONCE) -> Iterator[Texts]:
+        """Every visitor held, assigned or not, in batches."""
+        table = self._engine.visitors
+        for part in self._engine.roster.parts(rows_at_once):
+            yield table.ids.texts(part[table.records["role"][part] > 0])
+
+    def table(self, rows_at_once: int = ROWS_AT_ONCE) -> Iterator[Assigned]:
+        """The assignment that each visitor holds now, in batches. Process no line meanwhile."""
+        roster = self._engine.roster
+        return (held for held in map(roster.assigned, roster.parts(rows_at_once)) if len(held.rows))
+
+    def assignment(self, visitor: bytes, *, follow_links: bool = False) -> Assigned | None:
+        """The one row that a visitor holds now, or with `follow_links` that their login does."""
         number = self._engine.visitors.ids.number_of(visitor)
-        held = None if number is None else self._engine.standing(np.array([number]))
+        if number is None and follow_links:
+            number = self._engine.visitors.linked_row(visitor)
+        held = None if number is None else self._engine.roster.assigned(np.array([number]))
         return held if held and len(held.rows) else None

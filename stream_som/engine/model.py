@@ -1,139 +1,359 @@
-"""Everything that is learned from page views, and its periodic revision."""
+"""Everything that is learned from page views, and its periodic revision.
+
+Topics learn at every view. The map and the segments change only at revisions, from a sample: half
+of it the views since the last revision, and half the visitors of the last week. The second half
+makes memory follow log time, so an audience that sleeps at night keeps its place on a busy site.
+"""
+
+import functools
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 
-from stream_som._native.arrays import Array
-from stream_som._native.state import Stateful
-from stream_som.engine.segments.audience_map import AudienceMap
-from stream_som.engine.segments.registry import GENERAL, Registry
-from stream_som.engine.topics.interests import Interests
-from stream_som.engine.topics.sections import OTHER, Remap, Sections
-from stream_som.engine.topics.timing import Timing
-from stream_som.engine.visitors.table import HISTORY
+from stream_som._native.arrays import Array, joined
+from stream_som._native.state import Stateful, require, require_range
+from stream_som.engine import tuning, viewing
+from stream_som.engine.segments.audience_map import AudienceMap, sums_by
+from stream_som.engine.segments.counts import PLACED
+from stream_som.engine.segments.grouping import GENERAL
+from stream_som.engine.segments.placing import Normalizer, Patches
+from stream_som.engine.segments.registry import SLOTS
+from stream_som.engine.segments.segments import Retirement, Segments
+from stream_som.engine.topics.features import PageTexts
+from stream_som.engine.topics.learner import HISTORY, TOPICS
+from stream_som.engine.topics.nodes import PAGE_REF, Kind
+from stream_som.engine.topics.topics import Topics
+from stream_som.engine.viewing import PROGRESS, Notes, Viewer, Visitors
 from stream_som.settings import Settings
-from stream_som.som.normalizer import HIGH, PRESENT, Normalizer
-from stream_som.som.samples import Rows
+from stream_som.traffic.patterns import path_regex
 
-_REGROUP_EVERY = 16  # revisions, when nothing calls for it sooner
-_FAST = 1.3
-_SHIFT = 0.06  # the part of the traffic that, by moving between sections, calls for it
+_SWITCHING_HEADROOM = 0.985  # the margin aims a little under the setting, since it wavers
+_REGROUP_EVERY, _NAME_EVERY = 2, 16  # revisions, once the model is no longer young
+_FIT_SAMPLE = 6000  # views
+
+
+class Revision(NamedTuple):
+    matches: Array  # where the sample of the latest views fell on the map
+    depths: Array  # the lengths of their histories
+    retired: list[Retirement]
 
 
 class Model(Stateful):
     saved = (
-        "sections", "interests", "timing", "normalizer", "registry", "map",
-        "grouped_on", "regroup_in",
-    )  # fmt: skip
+        "topics",
+        "normalizer",
+        "map",
+        "segments",
+        "habit",
+        "echoes",
+        "margin",
+        "progress",
+        "sample",
+        "age",
+        "fitted_at",
+    )
 
     def __init__(self, settings: Settings) -> None:
-        width, self._least = settings.sections.max, settings.segments.min_share / 3
-        self.sections = Sections(settings.sections)
-        self.interests = Interests(width, settings.profiles.fade)
-        self.timing = Timing(width)
-        self.normalizer = Normalizer(settings.profiles.normalizer, width)
-        self.registry = Registry(settings.segments, width)
-        self.map = AudienceMap(settings.map, width)
-        self.grouped_on = np.zeros(width)  # the views by section at the last regrouping
-        self.regroup_in = 0
+        self._settings = settings
+        self._navigation = path_regex(settings.sections.navigation, "sections.navigation")
+        self.categories_bind = bool(settings.sections.rules or settings.sections.categories)
+        self.topics = Topics()
+        self.normalizer = Normalizer(settings.profiles.normalizer)
+        self.map = AudienceMap(settings.map)
+        self.segments = Segments(settings, self.topics.nodes)
+        self.habit = 1.0  # 0 where the last page says most of the next, and 1 where all say as much
+        self.echoes = np.zeros(2)  # how alike pages are that lie one view apart, and three
+        self.margin = np.full(1, 0.5)
+        self.progress = np.zeros(1, PROGRESS)
+        self.sample = np.zeros((2 * tuning.SAMPLE, HISTORY), PAGE_REF)
+        self.age = 0  # the page views that this learner has seen
+        self.fitted_at = 0  # its age at the last fit
 
-    def place(
-        self, candidates: Array, views: Array, histories: Array, *, learn: bool
-    ) -> tuple[Array, Array, Array]:
-        """Each view's section, how many views came before it, and where it puts its visitor."""
-        sections, profiles, depths = self._profile(candidates, views, histories, learn=learn)
-        importance = views["importance"].copy()
-        vectors = self._vectors(self.normalizer(profiles, learn=learn, importance=importance))
-        return sections, depths, self.map.place(vectors, importance if learn else None)
+    @property
+    def is_ordered(self) -> bool:
+        return self.fitted_at > 0
 
-    def locate(self, histories: Array) -> Array:
-        """Where each history falls on the map."""
-        profiles = self.interests.profiles(histories, self.registry.weights)
-        return self.map.place(self._vectors(self.normalizer(profiles, learn=False)))
+    @property
+    def fade(self) -> float:
+        return float(self._settings.profiles.fade or np.interp(self.habit, (0, 1), tuning.FADES))
 
-    def found(self, candidates: Array, views: Array, visitors: int) -> tuple[Array, Array]:
-        """Build the first model from the warm-up. Returns each view's section, and histories."""
-        importance = views["importance"].copy()
-        self.sections.views[OTHER] = importance.sum()
-        self.sections.revise(1.0, may_drop=False)
-        # Themes show which words of a slug tell most, and that changes the views' sections.
-        for _ in range(4):
-            histories = np.zeros((visitors, HISTORY), np.uint16)
-            for learned in (self.interests.pairs, self.interests.fits, self.sections.views):
-                learned[:] = 0.0
-            self.timing = Timing(len(self.sections.views))
-            self._profile(candidates, views, histories, learn=True)
-            themes = self._find_themes(self.timing.revise(1.0))
-        self.registry.adopt(themes, self.sections)
-        self.interests.revise(1.0)
-        histories[:] = 0
-        sections, profiles, _ = self._profile(candidates, views, histories, learn=False)
-        self.normalizer(profiles, learn=True, importance=importance)
-        self.map.order(self._vectors(self.normalizer(profiles, learn=False)), importance)
-        self.map.relabel(self.registry.live)
-        return sections, histories
+    @property
+    def is_young(self) -> bool:
+        return self.age <= tuning.LAST_FIT_VIEWS
 
-    def revise(self, fade: float, *, may_drop: bool) -> tuple[Remap | None, list[tuple[int, int]]]:
-        """Revise sections and segments. Returns the remap, and retired slots with successors."""
-        old_slots, retired = self.registry.slot_of_section.copy(), []
-        remap = self.sections.revise(fade, may_drop=may_drop)
-        pair_fade = fade**0.5  # pairs are sparser than views, and need a longer memory
-        self.interests.revise(pair_fade)
-        lately = self.timing.revise(pair_fade)
-        if remap:
-            self._apply(remap)
-            lately = remap.applied(lately)
-        self.regroup_in -= 1
-        if remap or self.regroup_in <= 0 or self._shifted():
-            retired = self.registry.adopt(self._find_themes(lately), self.sections)
-            self.grouped_on = self.sections.views.copy()
-            # A new section shows whose it is only after some views.
-            self.regroup_in = 1 if remap or self._audience_waiting() else _REGROUP_EVERY
-        if remap or not np.array_equal(old_slots, self.registry.slot_of_section):
-            self.map.remap(remap, old_slots, self.registry.slot_of_section)
-        self.map.relabel(self.registry.live)
-        return remap, retired
+    @property
+    def is_due_to_fit(self) -> bool:
+        return self.age >= 2 * self.fitted_at and 2 * self.fitted_at <= tuning.LAST_FIT_VIEWS
 
-    def _find_themes(self, lately: Array) -> Array:
-        present = self.timing.present(lately)
-        return self.registry.find_themes(self.sections, self.interests.pairs, present)
+    def check(self) -> None:
+        require_range(self.progress["sampled"], 0, len(self.sample) + 1, "the sample's length")
+        for slots in (self.sample["slot"], self.topics.nodes.used["slot"]):
+            require_range(slots, 0, SLOTS, "a page's segment")
+        require_range(self.topics.nodes.used["cell"], 0, self.map.lattice.cells, "a page's cell")
+        require(self.segments.registry.ids[self.map.slot_of_cell] >= 0, "a cell's segment is gone")
+        self.changed()
 
-    def _audience_waiting(self) -> bool:
-        """Whether the sections that belong to no segment may soon deserve one."""
-        standing = self.sections.standing
-        loose = (self.registry.slot_of_section == GENERAL) & ~self.registry.hubs
-        return bool(
-            standing[loose & ~self.sections.navigation()].sum() > self._least * standing.sum()
+    def changed(self) -> None:
+        """Have `viewer` laid out again."""
+        vars(self).pop("viewer", None)
+
+    @functools.cached_property
+    def viewer(self) -> Viewer:
+        registry, slot_of_cell = self.segments.registry, self.map.slot_of_cell
+        sizes = np.bincount(slot_of_cell, minlength=SLOTS)
+        slots = registry.live[sizes[registry.live] > 0]
+        centres = np.zeros((TOPICS, TOPICS), np.float32)
+        centres[: len(slots)] = self.segments.centres[slots]
+        cells = np.argsort(slot_of_cell, kind="stable")
+        sums = sums_by(slot_of_cell, SLOTS, self.map.page_sums[:, TOPICS:])
+        patches = Patches(
+            terms=self.normalizer.terms,
+            takes_roots=self.normalizer.kind == "rarity",
+            has_unit_length=self.normalizer.kind != "minmax",
+            slots=slots,
+            centres=centres.T.copy(),
+            lengths=np.square(centres).sum(axis=1),
+            variance=float(centres[: len(slots)].var(axis=0).sum()),
+            cell_bounds=np.append(0, np.cumsum(sizes)),
+            cells=cells,
+            cell_weights=np.ascontiguousarray(self.map.weights[cells], np.float32),
+            stand_ins=((sums[:, :-1] + 1e-6) / (sums[:, -1:] + 1e-6 * TOPICS)).astype(np.float32),
+            shown=registry.shown,
+            switching=_SWITCHING_HEADROOM * self._settings.segments.switching,
+            margin=self.margin,
+            scratch=np.zeros((2, 2 * TOPICS), np.float32),
         )
+        return Viewer(self.topics.arrays, patches, self.fade, tuning.OWN_TOPICS)
 
-    def _shifted(self) -> bool:
-        now, then = self.sections.views, self.grouped_on
-        if now.sum() > 1.2 * then.sum():  # a young model has much more to go on
-            return True
-        now, then = now / now.sum(), then / then.sum()
-        # Sections that grow fast may be an audience, lodged in a segment while it was too small.
-        growth = (now - then)[now > _FAST * then].sum()
-        return bool(growth > self._least / 2 or np.abs(now - then).sum() > 2 * _SHIFT)
+    def wait(self, texts: PageTexts, views: Array, visitors: Visitors) -> None:
+        """Take views into their visitors' histories, and learn nothing yet."""
+        records = self.topics.nodes.records
+        for part, pages in self._with_pages(texts, views):
+            viewing.remember_views(records, visitors, views[part], pages, self.age)
+            self.age += len(pages)
 
-    def _apply(self, remap: Remap) -> None:
-        self.registry.remap(remap, self.sections.stories())
-        self.interests.pairs = remap.applied_to_pairs(self.interests.pairs)
-        self.timing.chances = remap.applied_to_pairs(self.timing.chances)
-        statistics = self.normalizer.statistics
-        present = remap.applied(statistics[:, PRESENT])
-        statistics[:, PRESENT] = np.minimum(present, self.normalizer.samples)
-        for section, parent, _ in remap.births:
-            statistics[section, HIGH] = statistics[parent, HIGH]
+    def take(self, texts: PageTexts, views: Array, visitors: Visitors, *, learning: bool) -> Array:
+        """Where each view leaves its visitor, as `PLACED` rows."""
+        placed = np.empty(len(views), PLACED)
+        rate = min(1.5 * tuning.SAMPLE / self._settings.map.revise_every, 1.0)
+        for part, pages in self._with_pages(texts, views):
+            notes = Notes(
+                self.progress, self.sample, rate, self.age, *self.segments.readings.arrays
+            )
+            viewing.take_views(
+                self.viewer, visitors, notes, views[part], pages, learning, placed[part]
+            )
+            self.age += len(pages)
+        return placed
 
-    def _profile(
-        self, candidates: Array, views: Array, histories: Array, *, learn: bool
-    ) -> tuple[Array, Rows, Array]:
-        sections = self.sections.choose(candidates, views, self.registry.focus)
-        if learn:
-            importance = views["importance"].copy()
-            for counts in (self.sections.views, self.timing.views):
-                np.add.at(counts, sections, importance)
-        weights = self.registry.weights
-        return sections, *self.interests.record(histories, views, sections, weights, learn=learn)
+    def _with_pages(self, texts: PageTexts, views: Array) -> Iterator[tuple[slice, Array]]:
+        """Runs of views with their page nodes. Between two runs, nodes are evicted."""
+        done = 0
+        while done < len(views):
+            pages = self.topics.find(texts, views[done:], self.categories_bind)
+            yield slice(done, done + len(pages)), pages
+            done += len(pages)
+            if done < len(views):
+                self.topics.make_room()
 
-    def _vectors(self, profiles: Rows) -> Rows:
-        return self.map.vectors(profiles, self.registry.slot_of_section)
+    def place(self, histories: Array, patches: Array) -> Array:
+        """Where some visitors stand, as `PLACED` rows. Their `patches` are brought up to date."""
+        placed = np.empty(len(histories), PLACED)
+        viewing.place_visitors(self.viewer, histories, patches, placed)
+        return placed
+
+    def interests(self, histories: Array) -> Array:
+        """`PLACED` rows with only their interests filled in."""
+        placed = np.zeros(len(histories), PLACED)
+        viewing.list_interests(self.viewer, histories, placed)
+        return placed
+
+    def _vectors(self, histories: Array, *, sequels_only: bool = False) -> tuple[Array, Array]:
+        """The outlook and the vector of each history."""
+        outlooks, vectors = np.empty((2, len(histories), TOPICS), np.float32)
+        viewer = self.viewer._replace(own_topics=0.0) if sequels_only else self.viewer
+        viewing.find_vectors(viewer, np.ascontiguousarray(histories), outlooks, vectors)
+        return outlooks, vectors
+
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng([self._settings.map.seed, int(self.progress["revision"][0])])
+
+    def fit(self, histories: Array, views: int, now: int) -> list[Retirement]:
+        """Learn the topics from the start, from these visitors, and order or carry over the map."""
+        random, is_first = self.random(), not self.fitted_at
+        self.mark_navigation()
+        steps = steps_of(histories, _FIT_SAMPLE, random)
+        cells = None if is_first else self.map.nearest(self._vectors(steps[:, 1:])[1])
+        self.topics.fit(histories, self.age)
+        self.fitted_at = self.age
+        self.normalizer.learn(self._vectors(steps[:, 1:])[0], 0.0)
+        vectors = self._vectors(steps[:, 1:])[1]
+        if cells is None:
+            self.map.order(vectors, random)
+        else:
+            self.map.carry_over(cells, vectors, random)
+        return self._regroup(steps, views, now, refitted=True)
+
+    def revise(self, remembered: Array, views: int, now: int) -> Revision:
+        """Let the map learn the latest views and the `remembered` visitors, and regroup it."""
+        random, progress = self.random(), self.progress[0]
+        latest = self.sample[: progress["sampled"]].copy()
+        self.sample[:], progress["sampled"] = 0, 0
+        progress["revision"] += 1
+        for name in ("steps", "loyal_steps"):
+            progress[name] *= tuning.REVISION_FADE
+        self.segments.readings.traffic *= tuning.REVISION_FADE
+        self.topics.revise()
+        steps = joined(
+            latest.ravel(), steps_of(remembered, max(len(latest), 50), random).ravel()
+        ).reshape(-1, HISTORY)
+        order = random.permutation(len(steps))
+        outlooks, vectors = self._vectors(steps[:, 1:])
+        self.normalizer.learn(outlooks, tuning.REVISION_FADE)
+        matches = self.map.learn(vectors[order])[np.argsort(order)]
+        retired = []
+        if self.is_young or progress["revision"] % _REGROUP_EVERY == 0:
+            retired = self._regroup(steps, views, now, refitted=False)
+        self.changed()
+        return Revision(matches[: len(latest)], np.count_nonzero(latest["node"], axis=1), retired)
+
+    def hand_over(self, heirs: Array) -> None:
+        """Give what each slot has to `heirs[slot]`."""
+        readings = self.segments.readings
+        for slots in (self.map.slot_of_cell, self.topics.nodes.used["slot"], self.sample["slot"]):
+            slots[:] = heirs[slots]
+        readings.traffic[heirs != np.arange(SLOTS)] = 0.0
+        self.changed()
+
+    def forget_pages(self) -> None:
+        """After pages have been purged, let nothing go on being learned from them."""
+        self.sample[:] = self.progress["sampled"] = 0
+        owners = self.map.slot_of_cell == GENERAL
+        self.map.page_sums[owners] = 0.0
+
+    def start_from_readings(self) -> None:
+        """Lay out the map and its centres for segments that are known only by what they read."""
+        segments, self.fitted_at = self.segments, self.age
+        self.mark_navigation()
+        self.changed()
+        live = segments.registry.live
+        read = segments.readings.founding[live]
+        vectors = self._vectors(read.reshape(-1, 1))[1].reshape(*read.shape, TOPICS)
+        segments.centres[live] = vectors.mean(axis=1)
+        segments.centres[GENERAL] = vectors.mean(axis=(0, 1))
+        self.map.grid.set_weights(segments.centres[self.map.slot_of_cell])
+        self.map.grid.rules["seeds"] = 0
+        self.map.rest()
+        self.place_pages()
+
+    def mark_navigation(self) -> None:
+        nodes = self.topics.nodes
+        named = nodes.named(Kind.PAGE)
+        named = named[np.argsort(-nodes.records["views"][named], kind="stable")[:500]]
+        paths = pl.Series([nodes.name(node) for node in named], dtype=pl.String).str.replace(
+            "^[^/]*", ""
+        )
+        nodes.records["is_navigation"][named] = (
+            paths.str.contains(self._navigation) | (paths == "/")
+        ).to_numpy()
+
+    def _measure_habit(self, steps: Array, kept: float) -> None:
+        """On some sites the last page says most, and on others the habit does.
+
+        This goes by how often a page leads to the same segment as the third page before it,
+        against how often it does as the last one, both beyond chance.
+        """
+        pages = self.topics.nodes.alive(steps[:, :4])
+        slots = self.topics.nodes.records["slot"][pages[pages.all(axis=1)]]
+        chance = np.square(np.bincount(slots.ravel())).sum() / max(16 * len(slots), 1)
+        self.echoes[:] = kept * self.echoes + (slots[:, 1::2] == slots[:, :1]).sum(axis=0) - chance
+        lasting = self.echoes[1] / self.echoes[0] if self.echoes[0] > 0 else 0.0
+        self.habit = float(np.interp(lasting, tuning.LASTING, (0.0, 1.0)))
+        self.changed()
+
+    def _regroup(self, steps: Array, views: int, now: int, *, refitted: bool) -> list[Retirement]:
+        segments, revision = self.segments, int(self.progress["revision"][0])
+        registry, pages = segments.registry, steps[:, 1]
+        vectors = self._vectors(steps[:, 1:2])[1]
+        outlooks = self._vectors(steps[:, 1:2], sequels_only=True)[0]
+        page_cells, cells = (
+            self.map.count_pages(vectors, outlooks),
+            self.map.cells(self.topics.moves, self.habit),
+        )
+        if refitted:  # the centres are in terms of the old topics
+            sums = sums_by(
+                self.map.slot_of_cell,
+                SLOTS,
+                np.hstack([cells.points, np.ones((len(cells.points), 1))]) * cells.weights[:, None],
+            )
+            segments.centres[:] = sums[:, :-1] / np.maximum(sums[:, -1:], 1e-300)
+        origins = segments.origins(lambda refs: self._vectors(refs)[1], revision)
+        new, retired = segments.regroup(
+            cells, self.map.slot_of_cell, origins, self.habit, views, now
+        )
+        for slot, successor in retired:
+            registry.retire(slot, successor, now)
+        for slot in new if segments.readings.recent_count[GENERAL] else [GENERAL, *new]:
+            segments.readings.start(slot, pages[self.map.slot_of_cell[page_cells] == slot])
+            segments.readings.found(slot, pages[self.map.slot_of_cell[page_cells] == slot])
+        if new or retired or refitted or revision % _NAME_EVERY == 0:
+            registry.refresh()
+            self.mark_navigation()
+            retired += self.review(new, now)
+            self._measure_habit(steps, 0.0 if refitted else tuning.REVISION_FADE)
+        self.changed()
+        return retired
+
+    def review(self, new: list[int], now: int) -> list[Retirement]:
+        """Name the segments, and give a new id to any whose folders have changed."""
+        segments, registry = self.segments, self.segments.registry
+        self.place_pages()
+        survey = segments.survey()
+        retired = [(slot, registry.issue(now)) for slot in segments.changed_folders(survey)]
+        for slot, successor in retired:
+            registry.retire(slot, successor, now)
+            self.map.slot_of_cell[self.map.slot_of_cell == slot] = successor
+            segments.centres[successor] = segments.centres[slot]
+            segments.readings.start(successor, segments.readings.recent[slot])
+            segments.readings.found(successor, segments.readings.recent[slot, :0])
+        if retired:
+            registry.refresh()
+            self.place_pages()
+            survey = segments.survey()
+        if registry.inherited:
+            segments.claim_inherited(survey, new, now)
+        segments.name(survey)
+        return retired
+
+    def place_pages(self) -> None:
+        self.changed()
+        used = self.topics.nodes.used
+        pages = np.flatnonzero(used["kind"] == Kind.PAGE)
+        refs = np.zeros(len(pages), PAGE_REF)
+        refs["node"], refs["generation"] = pages, used["generation"][pages]
+        viewing.place_pages(self.viewer, refs)
+
+
+def steps_of(histories: Array, count: int, random: np.random.Generator) -> Array:
+    """Some histories as they stood at random views, none of them a visitor's first.
+
+    If no one has taken a second step, each visitor's one page stands for both steps.
+    """
+    depths = np.count_nonzero(histories["node"], axis=1)
+    rows, lags = np.nonzero(np.arange(1, HISTORY) < depths[:, None])
+    if not len(rows):
+        return (
+            np.repeat(histories[:count, :1], 2, axis=1).take(
+                np.minimum(np.arange(HISTORY), 1), axis=1
+            )
+            if len(histories)
+            else np.zeros((1, HISTORY), PAGE_REF)
+        )
+    drawn = random.integers(len(rows), size=count)
+    padded = np.zeros((len(histories), 2 * HISTORY), f"V{PAGE_REF.itemsize}")
+    padded[:, :HISTORY] = histories.view(padded.dtype)
+    return np.asarray(padded[rows[drawn, None], lags[drawn, None] + np.arange(HISTORY)]).view(
+        PAGE_REF
+    )

@@ -76,6 +76,8 @@ def _assign(flat: dict[str, Any], key: str, value: Any) -> None:
         for name, inner in value.items():
             _assign(flat, f"{key}.{name}", inner)
     else:
+        if key == "sections.split_share":
+            raise UserError(f"{key} is gone, since topics are now learned from readers; remove it")
         same_name = [known for known in flat if known.endswith(f".{key.split('.')[-1]}")]
         known = [*flat, *Settings.__struct_fields__] if isinstance(value, Mapping) else list(flat)
         nearest = difflib.get_close_matches(key, same_name or known, n=1, cutoff=0)

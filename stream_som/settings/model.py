@@ -8,11 +8,12 @@ from stream_som.settings.kinds import Group, Name, Patterns, Share
 
 MAX_MAP_CELLS = 4096
 
+SegmentIds = tuple[Annotated[int, Meta(ge=1, le=1 << 31)], ...]
+
 
 class Sections(Group, frozen=True):
     max: Annotated[int, Meta(ge=2, le=1024)] = 256
     min_share: Share = 0.005
-    split_share: Share = 0.15
     rules: dict[str, Name] = {}
     categories: str = ""
     ignore_prefixes: Patterns = ()
@@ -52,6 +53,10 @@ class Map(Group, frozen=True):
 class Segments(Group, frozen=True):
     max: Annotated[int, Meta(ge=2, le=30)] = 15
     min_share: Share = 0.015
+    switching: Annotated[float, Meta(gt=0, le=1)] = 0.2
+    pin: SegmentIds = ()
+    merge: tuple[SegmentIds, ...] = ()
+    hide: SegmentIds = ()
     labels: dict[str, Name] = {}
 
 

@@ -9,7 +9,7 @@ import zstandard
 
 from stream_som import SOM, Segmenter, UserError
 from stream_som.storage import snapshot
-from tests.support import QUICK, line, site_lines
+from tests.support import QUICK, START, line, site_lines
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -83,17 +83,37 @@ def test_settings_are_applied_or_refused(saved):
 
 
 def test_a_frozen_model_assigns_and_learns_nothing(saved):
+    def learned():
+        model = frozen.engine.model
+        parts = {"map": model.map.state(), "registry": model.segments.registry.state()}
+        lessons = model.topics.nodes.records["lessons"].copy()
+        return b"".join(snapshot.encode(parts | {"lessons": lessons}))
+
     frozen = Segmenter.load(saved, frozen=True)
-    before = b"".join(snapshot.encode(frozen.engine.model.state()))
+    before = learned()
     assert len(frozen.process(site_lines(9000, seed=5))) > 500
-    assert b"".join(snapshot.encode(frozen.engine.model.state())) == before
+    assert learned() == before
 
 
 def test_format_1_opens_whole():
     """These files are never rewritten. A new format adds its own beside them."""
     expected = json.loads((STORED / "format-1.json").read_text())
-    segmenter = Segmenter.load(STORED / "format-1-pipeline.som")
-    assert segmenter.summary() == expected["summary"]
-    assert segmenter.process(expected["lines"]) == expected["assignments"]
-    assert segmenter.process(site_lines(9000, seed=3)[3060:])  # through several revisions
+    segmenter, old = Segmenter.load(STORED / "format-1-pipeline.som"), expected["summary"]
+    summary = segmenter.summary()
+    for key in ("lines", "page_views", "skipped", "visitors", "retired_segments"):
+        assert summary[key] == old[key]
+    for new, then in zip(summary["segments"], old["segments"], strict=True):
+        for key in ("id", "name", "share", "visitors", "views", "cells", "top_referrers"):
+            assert new[key] == then[key]
+        assert new["goals"]["sale"]["conversions"] == then["goals"]["sale"]["conversions"]
     assert SOM.load(STORED / "format-1-map.som").weights.tolist() == expected["weights"]
+
+    # Each id means what it did: a first page leads where it led, now and many revisions later.
+    doors = {page: id_ for page, id_ in old["first_view_segments"].items() if id_}
+    for later in ([], site_lines(30_000, seed=3, drift=False)[3060:]):
+        segmenter.process(later)
+        at = segmenter.engine.figures.log_time - START
+        rows = segmenter.process(
+            line(f"{page}/1.html", at, user=f"{len(later)}{page}") for page in doors
+        )
+        assert [row["segment"] for row in rows] == list(doors.values())

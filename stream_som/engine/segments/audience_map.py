@@ -1,18 +1,13 @@
-"""The map of profiles, whose cells belong to segments.
-
-A vector has a feature for each section, and one more for each segment, which holds the length of
-that segment's sections. So visitors who read different pages of one theme still lie close.
-"""
-
-import math
+"""The self-organizing map of visitors' vectors, and the patch that each cell belongs to."""
 
 import numpy as np
 
 from stream_som._native.arrays import Array
-from stream_som._native.jit import kernel
-from stream_som._native.state import Stateful
+from stream_som._native.state import Stateful, require, require_range
+from stream_som.engine import tuning
+from stream_som.engine.segments.grouping import Cells
 from stream_som.engine.segments.registry import SLOTS
-from stream_som.engine.topics.sections import Remap
+from stream_som.engine.topics.learner import TOPICS
 from stream_som.settings.model import Map
 from stream_som.som.grid import Grid
 from stream_som.som.lattice import Lattice
@@ -20,25 +15,41 @@ from stream_som.som.samples import Rows
 from stream_som.som.schedules import Exponential, decayed
 
 _ORDERING_SAMPLES_PER_CELL = 200
-_BOOST_SAMPLES_PER_CELL = 40
-_HARDLY = 0.5  # of the weight of the visitor's main theme
-_THEME_PART = 0.5  # of a vector's squared length
+_LOOSE_SAMPLES_PER_CELL = 40
+_SAMPLES_AT_ONCE = 10_000
+
+
+def _rows(vectors: Array) -> Rows:
+    features = np.tile(np.arange(TOPICS, dtype=np.uint32), len(vectors))
+    return Rows(np.arange(len(vectors) + 1) * TOPICS, features, vectors.ravel().astype(np.float64))
+
+
+def sums_by(groups: Array, count: int, rows: Array) -> Array:
+    """The sum of the rows in each group."""
+    width = rows.shape[1]
+    places = (groups[:, None] * width + np.arange(width)).ravel()
+    return np.bincount(places, rows.ravel(), count * width).reshape(count, width)
 
 
 class AudienceMap(Stateful):
-    saved = ("grid", "slot_of_cell", "home_of_slot")
+    saved = ("grid", "slot_of_cell", "page_sums")
 
-    def __init__(self, settings: Map, sections: int) -> None:
-        self._settings, self._sections = settings, sections
+    def __init__(self, settings: Map) -> None:
+        self._settings = settings
         self.lattice = Lattice(
             settings.rows, settings.cols, settings.lattice == "hexagonal", settings.wrap
         )
         self._ordering = _ORDERING_SAMPLES_PER_CELL * self.lattice.cells
         rate, radius = self._falling(0.5, self.lattice.ordering_radius, self._ordering)
         self.grid = Grid(self.lattice, rate=rate, radius=radius, seed=settings.seed)
-        self.grid.widen(sections + SLOTS)
+        self.grid.widen(TOPICS)
         self.slot_of_cell = np.zeros(self.lattice.cells, np.int64)
-        self.home_of_slot = np.full(SLOTS, -1)  # each segment's most typical cell
+        # Of the pages that lead to each cell, fading: their vectors, their outlooks, their number.
+        self.page_sums = np.zeros((self.lattice.cells, 2 * TOPICS + 1))
+
+    def check(self) -> None:
+        require(len(self.grid.stored) >= TOPICS, "the map has too few features")
+        require_range(self.slot_of_cell, 0, SLOTS, "a cell's segment")
 
     def _falling(self, rate: float, radius: float, samples: int) -> tuple[Exponential, Exponential]:
         rate_floor, radius_floor = self._settings.rate_floor, self._settings.radius_floor
@@ -53,120 +64,63 @@ class AudienceMap(Stateful):
         shape, start, floor, span, drop = rules[name].tolist()
         return decayed(shape, start, floor, span, drop, int(rules["steps"] - rules["origin"]))
 
-    def vectors(self, profiles: Rows, slot_of_section: Array) -> Rows:
-        size = 2 * profiles.starts[-1]
-        rows = Rows(np.zeros_like(profiles.starts), np.empty(size, np.uint32), np.empty(size))
-        _add_themes(*profiles, slot_of_section, np.zeros(SLOTS), *rows)
-        return rows
+    @property
+    def weights(self) -> Array:
+        """As (cells, topics)."""
+        return self.grid.weights(TOPICS)
 
-    def place(self, vectors: Rows, importance: Array | None = None) -> Array:
-        """Where each vector falls. With an `importance` for each, the map learns them too."""
-        grid = self.grid
-        matches = grid.match(vectors) if importance is None else grid.learn(vectors, importance)
-        _send_home(*vectors, self._sections, self.slot_of_cell, self.home_of_slot, matches)
-        return matches
+    def nearest(self, vectors: Array) -> Array:
+        return self.grid.match(_rows(vectors))["cell"]
 
-    def order(self, vectors: Rows, importance: Array) -> None:
-        """The ordering phase: the warm-up's vectors, drawn again and again in random order."""
-        random = np.random.default_rng(self._settings.seed)
-        draws = random.choice(vectors.size, self._ordering, p=importance / importance.sum())
-        for part in np.array_split(draws, len(draws) // 10_000 + 1):
-            self.grid.learn(vectors.take(part))
+    def learn(self, vectors: Array) -> Array:
+        """Learn each vector in turn, and return where it fell."""
+        return self.grid.learn(_rows(vectors))
 
-    def boost(self) -> None:
-        """Loosen the map for a while, so that it can follow a change."""
-        samples = _BOOST_SAMPLES_PER_CELL * self.lattice.cells
+    def order(self, vectors: Array, random: np.random.Generator) -> None:
+        """The ordering phase: a few vectors, drawn again and again in random order."""
+        self._learn_draws(vectors, self._ordering, random)
+
+    def carry_over(self, cells: Array, vectors: Array, random: np.random.Generator) -> None:
+        """When the topics change, move each cell to the new vectors of those who were in it."""
+        counts = np.bincount(cells, minlength=self.lattice.cells)[:, None]
+        sums = sums_by(cells, self.lattice.cells, vectors)
+        patches = sums_by(self.slot_of_cell, SLOTS, np.hstack([sums, counts]))[self.slot_of_cell]
+        usual = (patches[:, :-1] + vectors.mean(axis=0)) / (patches[:, -1:] + 1)
+        self.grid.set_weights((sums + usual) / (counts + 1))
+        samples = 2 * _LOOSE_SAMPLES_PER_CELL * self.lattice.cells
+        self.grid.schedule(*self._falling(0.2, 1.2, samples))
+        self._learn_draws(vectors, samples, random)
+        self.page_sums[:] = 0.0
+
+    def _learn_draws(self, vectors: Array, samples: int, random: np.random.Generator) -> None:
+        for first in range(0, samples, _SAMPLES_AT_ONCE):
+            self.learn(
+                vectors[random.integers(len(vectors), size=min(samples - first, _SAMPLES_AT_ONCE))]
+            )
+
+    def loosen(self) -> None:
+        """Raise the rate and the radius for a while, so that the map can follow a change."""
+        samples = _LOOSE_SAMPLES_PER_CELL * self.lattice.cells
         self.grid.schedule(*self._falling(5 * self._settings.rate_floor, 1.0, samples))
 
     def rest(self) -> None:
         """Go to the floors now."""
         self.grid.schedule(*self._falling(0.0, 0.0, 1))
 
-    def section_weights(self) -> Array:
-        """As (sections, cells)."""
-        return self.grid.weights(self._sections).T
+    def count_pages(self, vectors: Array, outlooks: Array) -> Array:
+        """Note which cells some viewed pages lead to, and return those cells."""
+        cells, rows = (
+            self.nearest(vectors),
+            np.hstack([vectors, outlooks, np.ones((len(vectors), 1))]),
+        )
+        self.page_sums *= tuning.MAP_MEMORY / (tuning.MAP_MEMORY + len(vectors))
+        self.page_sums += sums_by(cells, self.lattice.cells, rows)
+        return cells
 
-    def remap(self, remap: Remap | None, old_slots: Array, new_slots: Array) -> None:
-        """Carry the weights over a change of sections or of their segments."""
-        weights = self.grid.weights(self._sections + SLOTS).T
-        sections, themes = np.abs(weights[: self._sections]) + 1e-9, weights[self._sections :]
-        # A theme's squared weight in a cell is shared among its sections, and follows them.
-        parts = sections / _sum_by(old_slots, sections)[old_slots] * np.square(themes[old_slots])
-        if remap:
-            parts = remap.applied(parts)
-            weights[: self._sections] = np.sqrt(remap.applied(np.square(sections)))
-        weights[self._sections :] = np.sqrt(_sum_by(new_slots, parts))
-        self.grid.set_weights(weights.T)
-
-    def relabel(self, live: Array) -> None:
-        """Give each cell to the segment that weighs most in it. A near tie changes nothing."""
-        themes = self.grid.weights(self._sections + SLOTS, self._sections).T
-        themes[self.slot_of_cell, np.arange(self.lattice.cells)] *= 1.05
-        self.slot_of_cell = live[themes[live].argmax(axis=0)]
-        self.home_of_slot[:] = -1
-        own = self.slot_of_cell == live[:, None]
-        housed, homes = own.any(axis=1), np.where(own, themes[live], -np.inf).argmax(axis=1)
-        self.home_of_slot[live[housed]] = homes[housed]
-        for slot in live[~housed]:  # it takes the most doubtful of the cells that are no home
-            doubt = themes[slot] - themes[live].max(axis=0)
-            doubt[self.home_of_slot[self.home_of_slot >= 0]] = -np.inf
-            if np.isfinite(doubt[home := doubt.argmax()]):
-                self.home_of_slot[slot], self.slot_of_cell[home] = home, slot
-
-
-def _sum_by(slots: Array, rows: Array) -> Array:
-    sums = np.zeros((SLOTS, rows.shape[1]))
-    np.add.at(sums, slots, rows)
-    return sums
-
-
-@kernel
-def _send_home(
-    starts: Array,
-    features: Array,
-    values: Array,
-    sections: int,
-    slot_of_cell: Array,
-    home_of_slot: Array,
-    matches: Array,
-) -> None:
-    """Keep visitors out of a segment that they hardly read.
-
-    The nearest cell can be in one when the map has no place for their interest yet.
-    """
-    for sample in range(len(matches)):
-        slot, read, most, favourite = slot_of_cell[matches[sample].cell], 0.0, 0.0, 0
-        for k in range(starts[sample + 1] - 1, starts[sample] - 1, -1):
-            if features[k] < sections:
-                break
-            read = values[k] if features[k] == sections + slot else read
-            if values[k] >= most:
-                most, favourite = values[k], features[k] - sections
-        if read < _HARDLY * most and home_of_slot[favourite] >= 0:
-            matches[sample].cell, matches[sample].runner_up = home_of_slot[favourite], -1
-
-
-@kernel
-def _add_themes(
-    starts: Array,
-    sections: Array,
-    values: Array,
-    slot_of_section: Array,
-    sums: Array,
-    out_starts: Array,
-    out_features: Array,
-    out_values: Array,
-) -> None:
-    at = 0
-    for sample in range(len(starts) - 1):
-        for k in range(starts[sample], starts[sample + 1]):
-            out_features[at], out_values[at] = sections[k], values[k] * math.sqrt(1 - _THEME_PART)
-            sums[slot_of_section[sections[k]]] += values[k] * values[k]
-            at += 1
-        for k in range(starts[sample], starts[sample + 1]):
-            slot = slot_of_section[sections[k]]
-            out_features[at] = len(slot_of_section) + slot
-            out_values[at] = math.sqrt(sums[slot] * _THEME_PART)
-            at += sums[slot] > 0.0
-            sums[slot] = 0.0
-        out_starts[sample + 1] = at
+    def cells(self, moves: Array, habit: float) -> Cells:
+        """The cells as the grouping sees them. One that no page leads to stands at its weights."""
+        vectors, outlooks, counts = np.split(self.page_sums, [TOPICS, 2 * TOPICS], axis=1)
+        points = (vectors + 0.1 * self.weights) / (counts + 0.1)
+        futures = (outlooks + 1e-6 / TOPICS) / (counts + 1e-6)
+        futures += habit * (np.einsum("ck,kj->cj", futures, moves) - futures)
+        return Cells(points, futures, (counts[:, 0] + 1e-6) / (counts + 1e-6).sum())

@@ -1,16 +1,11 @@
 """Watches how well the map fits, and tells when it has become worse."""
 
-import functools
-from importlib.machinery import PathFinder
-from importlib.util import find_spec, module_from_spec
-from typing import Any
-
 import numpy as np
 
 from stream_som._native.arrays import Array
 from stream_som._native.state import Stateful
 
-_BLOCK = 100
+_BLOCK = 15
 _WINDOW_BLOCKS = 400
 _MIN_RISE = 1.08
 # Longer histories lie further from any cell, and a young deployment's histories are still
@@ -50,18 +45,10 @@ class DriftWatch(Stateful):
 
 def _adwin_fires(ratios: Array, last: int) -> bool:
     """A fresh detector reads the window, so that a snapshot needs none of its insides."""
-    detector, fired = _adwin_class()(clock=1), []
+    from river.drift import ADWIN  # its package takes half a second to load, and is seldom needed
+
+    detector, fired = ADWIN(clock=1), []
     for ratio in ratios:
         detector.update(100 * ratio)  # in percent, where its bound rests on the variance
         fired.append(detector.drift_detected)
     return any(fired[-last:])
-
-
-@functools.cache
-def _adwin_class() -> Any:
-    """River's ADWIN without its package, whose imports would stall the stream for half a second."""
-    package: Any = find_spec("river.drift")
-    spec: Any = PathFinder.find_spec("river.drift.adwin", package.submodule_search_locations)
-    module = module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module.ADWIN

@@ -13,9 +13,6 @@ from stream_som._native.scan import digest_of
 from stream_som._native.state import State, Stateful, in_layout, require, require_range
 from stream_som.engine.visitors.keys import check_dated_keys, dated_keys, entries_of, value_of
 
-HISTORY = 24
-"""How many of a visitor's latest page views make the profile."""
-
 RECORD = np.dtype(
     [
         ("time", "u4"),  # of the latest page view
@@ -33,13 +30,6 @@ RECORD = np.dtype(
         ("route_time", "u1"),  # how long they took, in `fleets.TIME_UNIT`
         ("visit", "u1"),  # a `Visit`
         ("role", "u1"),  # a `Role`
-        ("cell", "i2"),  # as last published
-        ("segment", "u4"),  # the id, as last published, plus one; zero before that
-        ("day", "u2"),  # of the last view that was assigned
-        ("goals", "u1"),  # a bit for each goal reached
-        ("distance", "f4"),  # from the cell, at the latest page view
-        ("held_ever", "i8"),  # a bit for each segment
-        ("held_today", "i8"),
     ]
 )
 
@@ -81,13 +71,12 @@ class VisitorTable(Stateful):
     the holes. `links` leads from the hash of a cookie or pseudonym to the row of its login.
     """
 
-    saved = ("ids", "records", "histories", "links")
+    saved = ("ids", "records", "links")
     resizable = ("links",)
 
     def __init__(self) -> None:
         self.ids = StringIndex()
         self.records = np.zeros(0, RECORD)
-        self.histories = np.zeros((0, HISTORY), np.uint16)  # section plus one, latest first
         self.columns: dict[str, Array] = {}
         self.links = dated_keys()
         self._holes = np.zeros(1, np.int64)
@@ -127,7 +116,6 @@ class VisitorTable(Stateful):
         rows = self.rows
         if rows + visitors > len(self.records):
             self.records = grown(self.records, rows + visitors, rows)
-            self.histories = grown(self.histories, len(self.records), rows)
             for name, column in self.columns.items():
                 self.columns[name] = grown(column, len(self.records), rows)
         ids = self.ids.reserve(visitors, id_bytes)
@@ -171,21 +159,13 @@ class VisitorTable(Stateful):
         mask[np.argsort(self.last_seen(), kind="stable")[:count]] = True
         return mask
 
-    def move_sections(self, moves: Array) -> None:
-        """Count each section's past views as views of `moves[section]`."""
-        table = np.concatenate([[0], moves + 1]).astype(np.uint16)
-        for at in range(0, self.rows, 1 << 16):
-            rows = self.histories[at : min(at + (1 << 16), self.rows)]
-            rows[:] = table[rows]
-
     def _arrays(self) -> list[Array]:
-        return [self.records, self.histories, *self.columns.values()]
+        return [self.records, *self.columns.values()]
 
     def state(self) -> State:
         return {
             "ids": self.ids.state(),
             "records": self.live,
-            "histories": self.histories[: self.rows],
             "links": self.links,
             "columns": {name: self.column(name) for name in self.columns},
         }
@@ -201,7 +181,7 @@ class VisitorTable(Stateful):
         self._holes[0] = np.count_nonzero(self.records["role"] == Role.HOLE)
 
     def check(self) -> None:
-        require(len(self.records) == len(self.histories) == self.rows, "the visitors do not add up")
+        require(len(self.records) == self.rows, "the visitors do not add up")
         holes = np.flatnonzero(self.records["role"] == Role.HOLE)
         require(np.array_equal(holes, self.ids.unlisted()), "the erased visitors do not add up")
         check_dated_keys(self.links, "links")
