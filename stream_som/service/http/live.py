@@ -63,8 +63,5 @@ class LivePage:
             if not engine or time.monotonic() < self._fresh_until:
                 return
             summary, view = catalogue.summary(engine), report.MapView.of(engine)
-            if not view:
-                needed = engine.settings.map.warmup
-                summary["warm_up"] = {"views": engine.figures.learned, "needed": needed}
         self._report = report.body(summary, view)
         self._fresh_until = time.monotonic() + (_REPORT_SECONDS if view else 0)

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Protocol, TypeVar
 
 from stream_som.engine.engine import Engine
@@ -23,8 +24,13 @@ class Unavailable(Exception):
 
 
 class Directory(Protocol):
-    async def assignment(self, visitor: bytes) -> dict[str, Any] | None:
-        """The visitor's assignment, with each retired segment replaced by its heir."""
+    async def assignment(
+        self, visitor: bytes, *, follow_links: bool = False
+    ) -> dict[str, Any] | None:
+        """The visitor's assignment, with each retired segment replaced by its heir.
+
+        With `follow_links`, a cookie or pseudonym leads to its login, where that link is known.
+        """
 
     async def catalogue(self) -> Catalogue: ...
 
@@ -34,9 +40,12 @@ class EngineDirectory:
         self._status, self._renewing = status, asyncio.Lock()
         self._catalogue, self._fresh_until = Catalogue(), 0.0
 
-    async def assignment(self, visitor: bytes) -> dict[str, Any] | None:
+    async def assignment(
+        self, visitor: bytes, *, follow_links: bool = False
+    ) -> dict[str, Any] | None:
         def look_up(engine: Engine) -> dict[str, Any] | None:
-            held = next(filter(None, map(engine.figures.assignment, spellings(visitor))), None)
+            find = partial(engine.figures.assignment, follow_links=follow_links)
+            held = next(filter(None, map(find, spellings(visitor))), None)
             return as_frame([held], engine.settings.map.cols).row(0, named=True) if held else None
 
         return await asyncio.to_thread(self._ask, look_up)

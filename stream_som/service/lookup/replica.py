@@ -97,7 +97,10 @@ class Replica:
             raise Unavailable(self._problem or _LOADING)
         return self._catalogue
 
-    async def assignment(self, visitor: bytes) -> dict[str, Any] | None:
+    async def assignment(
+        self, visitor: bytes, *, follow_links: bool = False
+    ) -> dict[str, Any] | None:
+        """The output topics hold no links, so there are none to follow."""
         catalogue = await self.catalogue()
         if not (found := self._table.get(visitor)):
             return None

@@ -15,7 +15,6 @@ import msgspec
 from aiohttp import web
 from prometheus_client import Histogram, Metric
 
-from stream_som._native.column import to_text
 from stream_som.errors import UserError
 from stream_som.secret import from_environment
 from stream_som.service.http.listener import reply
@@ -98,10 +97,10 @@ class Lookups:
         if asked.refuses:
             return "opted_out", _headers()
         for visitor in asked.ids:
-            found = await self._directory.assignment(visitor)
-            # A lesser id that leads to another visitor is one that two people share.
-            if found and (visitor == asked.ids[0] or found["visitor"] == to_text(visitor)):
-                interests = found.get("interests", ())
+            # A lesser id that leads to a login may be one that two people share.
+            is_best = visitor == asked.ids[0]
+            if found := await self._directory.assignment(visitor, follow_links=is_best):
+                interests = found["interests"]
                 return "known", _headers(found["segment"], found["segment_name"], interests)
         catalogue = await self._directory.catalogue()
         asked = self._requests.read(headers | page, peer)

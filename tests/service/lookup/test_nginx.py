@@ -82,7 +82,10 @@ def test_a_reader_s_clicks_change_the_header_on_the_next_request(nginx, tmp_path
 
         sport, food = after_reading("sport", 3), after_reading("food", 15)
         assert ("sport" in sport[1], "food" in food[1], sport[0] != food[0]) == (True, True, True)
+        assert food[2].startswith(f"{food[0]}=")
 
+        strangers = (click("/sport/1", f"127.0.1.{n}") for n in range(1, 50))
+        assert next(got for got in strangers if got[0] != "0") == (*sport[:2], "")
         assert click("/", Sec_GPC="1") == ("0", "general", "")
         claims = {"X_Segment": "9", "X_Interests": "9=1", "X_Remote_User": "reader1"}
         assert click("/about", "127.0.0.3", **claims) == ("0", "general", "")

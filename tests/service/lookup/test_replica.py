@@ -30,7 +30,7 @@ def test_it_follows_the_output_and_goes_on_without_the_owner(deployment):
                 status, body = get(late.port, f"/visitors/{visitor}")
                 assert (status, body) == get(early.port, f"/visitors/{visitor}")
                 found, published = json.loads(body), latest[visitor]
-                assert found.keys() >= published.keys()
+                assert found.keys() == published.keys()
                 assert [found[k] for k in ("time", "views")] == [
                     published["time"],
                     published["views"],
