@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from stream_som._native.threads import delegated, prefetched
-from stream_som.backtest.period import Period, since_snapshot
+from stream_som.backtest.period import Period, SinceSnapshot
 from stream_som.backtest.scores import Scores, verdicts
 from stream_som.backtest.top_paths import TopPaths
 from stream_som.engine import checkpoint
-from stream_som.engine.engine import Engine, Outcome
+from stream_som.engine.engine import Outcome
 from stream_som.errors import UserError
 from stream_som.logs.parser import Block
 from stream_som.logs.requests import Skip
@@ -35,7 +35,7 @@ class Replay:
     def __init__(self, segmenter: Segmenter, *, scored: bool) -> None:
         self._segmenter, self._engine = segmenter, segmenter.engine
         self._lines_before = self._engine.figures.lines
-        self._before = catalogue.summary(self._engine) if self._engine.figures.ordered else None
+        self._since = SinceSnapshot(self._engine) if self._engine.figures.ordered else None
         self._period = Period()
         self._known_before = self._engine.figures.known_views
         self._checkup, self._paths = Checkup(segmenter.front), TopPaths(segmenter.front.proxies)
@@ -80,6 +80,8 @@ class Replay:
         events = judged.views.events
         self._period.observe(events["time"][(events["kind"] == VIEW) & (outcome.verdicts == 0)])
         self._paths.observe(judged, judged.final_skip(outcome.verdicts))
+        if self._since:
+            self._since.observe(outcome.conversions)
         if self._scores:
             self._scores.observe(outcome.trace)
 
@@ -96,11 +98,11 @@ class Replay:
         summary = catalogue.summary(engine) | catalogue.line_counts(lines)
         summary["lifetime"] = catalogue.line_counts(engine.figures.lines)
         summary["period"] = self._period.result()
-        if self._before:
-            summary = since_snapshot(summary, self._before)
+        if self._since:
+            summary |= self._since.own_figures(summary, self._period)
         summary["top_paths"] = self._paths.result()
         summary["warnings"][:0] = [*notes, *self._checkup.warnings()]
-        mark_if_thin(summary, self._segmenter.engine)
+        summary["warnings"] += catalogue.thin_warnings(self._segmenter.engine)
         if self._scores:
             labels = self._scores.result()
             known = engine.figures.known_views - self._known_before
@@ -120,13 +122,6 @@ class Replay:
 
             page = render(summary, MapView.of(self._engine), self._scores.timeline)
             files[REPORT].write(page.encode())
-
-
-def mark_if_thin(summary: dict[str, Any], engine: Engine) -> None:
-    """If an engine was still warming up when its input ended, say how far it had come."""
-    if not engine.figures.ordered:
-        summary["warm_up"] = {"views": engine.figures.learned, "needed": engine.settings.map.warmup}
-        summary["warnings"] += catalogue.thin_warnings(engine)
 
 
 def _errors(scores: Scores) -> list[dict[str, Any]]:

@@ -100,7 +100,7 @@ def compare(
     with reading(logs) as blocks:
         results = comparison.run(blocks, by)
     options.warn(logs.warnings + comparison.warnings)
-    click.echo(json.dumps(results, indent=2) if as_json else comparison_text(results))
+    click.echo(json.dumps(results, indent=2) if as_json else comparison_text(results, by))
 
 
 @click.command()
@@ -127,13 +127,12 @@ def parse(paths: Sequence[Path], config: Path | None, pairs: Sequence[str]) -> N
 @click.option("--json", "as_json", is_flag=True, help="Print the summary as JSON.")
 def report(snapshot_path: Path, out: Path | None, as_json: bool) -> None:
     """Print a snapshot's segments, and draw its map."""
-    from stream_som.backtest.replay import mark_if_thin
     from stream_som.output import catalogue
     from stream_som.output.report.table import map_text, summary_text
 
     saved, engine = _opened(snapshot_path)
     summary = catalogue.summary(engine)
-    mark_if_thin(summary, saved)
+    summary["warnings"] += catalogue.thin_warnings(saved)
     if out:
         from stream_som.output.report.page import MapView, render
 

@@ -2,13 +2,16 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
+from itertools import chain
 from typing import BinaryIO
 
+import numpy as np
 import polars as pl
 
+from stream_som._native.column import Texts
 from stream_som.engine.engine import Engine
 from stream_som.errors import UserError
-from stream_som.output.assignments import as_frame, json_lines
+from stream_som.output.assignments import ASSIGNMENT, Assigned, as_frame, json_lines
 from stream_som.output.spreadsheet import as_csv
 
 Writer = Callable[[Iterable[pl.DataFrame], BinaryIO], None]
@@ -26,7 +29,9 @@ def members(
         live = ", ".join(map(str, sorted(figures.names)))
         raise UserError(f"there is no segment {segment}; the snapshot has {live}")
     cols = engine.settings.map.cols
-    frames = (as_frame([batch], cols, provisional=provisional) for batch in figures.table())
+    nobody = Assigned(Texts.of(b""), np.zeros(0, ASSIGNMENT), figures.names)  # for the header
+    batches = chain([nobody], figures.table())
+    frames = (as_frame([batch], cols, provisional=provisional) for batch in batches)
     wanted = pl.col("segment").is_in(list(segments)) if segments else True
     return (frame.filter(wanted) for frame in frames)
 

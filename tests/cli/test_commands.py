@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 
 from stream_som import Segmenter, __version__
+from stream_som.output.report.table import comparison_text
 from tests.logs.samples import FORMATS, Visit
 from tests.support import (
     COMMAND,
@@ -74,16 +75,15 @@ def test_settings_that_did_nothing_are_reported(log):
 
 def test_an_ascii_locale_changes_nothing():
     locale = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
-    text = "\n".join(line(f"/caf%C3%A9/{n}", user=f"u{n}") for n in range(300))
+    text = "\n".join(site_lines(3000, pages_only=True)).replace("/football/", "/caf%C3%A9/")
     plain = run("replay", "-", input=text).stdout
     assert "/café" in plain
     assert run("replay", "-", input=text, env=os.environ | locale).stdout == plain
 
 
-@pytest.mark.parametrize("indent", [None, 2])
-def test_a_json_array_is_refused_by_name(indent):
-    text = json.dumps([{"user_id": 1, "page": "/a", "timestamp": 1_800_000_000}], indent=indent)
-    assert "one object on each line" in refusal("replay", "-", input=text)
+def test_json_that_spans_lines_is_refused_by_name():
+    text = json.dumps([{"user_id": 1, "page": "/a", "timestamp": 1_800_000_000}], indent=2)
+    assert "one object or array on each line" in refusal("replay", "-", input=text)
 
 
 def test_a_thin_replay_is_provisional_and_continues_exactly(lines, tmp_path):
@@ -119,6 +119,8 @@ def test_compare_ranks_and_agrees_with_replay(log, tmp_path):
         for result in results
         if result["settings"] == {"segments.max": "15", "pages.exclude": "[]"}
     )
+    assert [result["within_noise"] for result in results] == [True, True, False, False]
+    assert comparison_text(results, "segments").count("*") == 3
     assert plain["cells"] == json.loads((tmp_path / "summary.json").read_text())["scores"]["cells"]
 
 
@@ -151,7 +153,7 @@ def test_the_demo_log_is_what_its_readme_says(tmp_path):
     [
         (["replay", "missing.log"], "missing.log: no such file"),
         (["replay", "empty.log"], "no readable line: the input is empty"),
-        (["replay", "junk.log"], "line 1 fails at column 18"),
+        (["replay", "junk.log"], "line 1 fails at column 34"),
         (["replay", "w3c.log"], 'set logs.format to "#Fields'),
         (["replay", "wide.log"], "save the log as UTF-8"),
         (["replay", "a.log", "--from", "junk.log"], "not a stream-som snapshot"),
@@ -254,8 +256,6 @@ def test_help_and_version_load_nothing_heavy():
 
 @pytest.mark.parametrize(("client", "shown"), [("203.0.113.9", False), ("203.0.113.{}", True)])
 def test_top_paths_count_the_clients_behind_proxies(tmp_path, client, shown):
-    lines = [
-        f'{line("/reset/t0ken", client=f"172.70.1.{n}")} "{client.format(n)}"' for n in range(9)
-    ]
+    lines = [f'{line("/rare/page", client=f"172.70.1.{n}")} "{client.format(n)}"' for n in range(9)]
     run("replay", write_log(tmp_path / "a.log", lines), "--no-report", "--out", tmp_path)
-    assert ("t0ken" in (tmp_path / "summary.json").read_text()) == shown
+    assert ("/rare/page" in (tmp_path / "summary.json").read_text()) == shown

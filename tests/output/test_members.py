@@ -69,3 +69,9 @@ def test_a_snapshot_that_is_warming_up_gives_provisional_rows(tmp_path):
 def test_a_slip_is_named(site, arguments, message):
     with pytest.raises(UserError, match=message):
         members(site[1], *arguments)
+
+
+def test_a_snapshot_with_no_visitors_gives_only_the_header(tmp_path):
+    Segmenter().save(tmp_path / "new.som")
+    (header,) = members(tmp_path / "new.som").splitlines()
+    assert header.startswith('"visitor","time"')

@@ -5,9 +5,12 @@ A finding is made only when chance is an unlikely cause of it.
 
 import math
 from collections import Counter
+from datetime import datetime, timedelta
 from enum import StrEnum, auto
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from stream_som.output.assignments import moment
 from stream_som.output.report.words import seconds_between
 
 Entry = dict[str, Any]
@@ -16,6 +19,7 @@ Entry = dict[str, Any]
 _FEWEST_VISITORS = 30  # a smaller audience supports no claim
 _NOTABLE_RATIO = 1.25
 _NOTABLE_DEVIATIONS = 3.0  # standard errors, since the most extreme of many audiences is chosen
+_SETTLING_SHARE, _MOST_SETTLING = 0.1, 86_400  # of the model's age, and in seconds
 _FEWEST_DAYS = 4  # for a trend: two days at each end
 
 
@@ -55,11 +59,11 @@ class Shortfall(NamedTuple):
 
 
 class Findings:
-    """A summary's segments, and what stands out among them. An audience is any but `general`."""
+    """A summary's segments, and what stands out. `general` is no audience, and comes last."""
 
     def __init__(self, summary: dict[str, Any]) -> None:
         self._summary = summary
-        self.segments: list[Entry] = summary["segments"]
+        self.segments: list[Entry] = sorted(summary["segments"], key=lambda entry: not entry["id"])
         self.audiences = [entry for entry in self.segments if entry["id"]]
         self.general = next((entry for entry in self.segments if not entry["id"]), None)
         self.by_id = {entry["id"]: entry for entry in summary["retired_segments"] + self.segments}
@@ -100,9 +104,7 @@ class Findings:
     @property
     def days(self) -> list[str]:
         """The days on which any segment had a visitor."""
-        return sorted(
-            {p["day"] for entry in self.segments for p in entry.get("daily_visitors", [])}
-        )
+        return sorted({p["day"] for entry in self.segments for p in entry["daily_visitors"]})
 
     def _visitor_days(self, days: set[str]) -> Counter[int]:
         return Counter(
@@ -115,9 +117,7 @@ class Findings:
     @property
     def newcomers(self) -> list[Entry]:
         """The audiences that appeared in the period, after the first ones, oldest first."""
-        births = [entry["born"] for entry in self.by_id.values() if entry.get("born")]
-        start = max(min(births, default=""), self._start)
-        new = [entry for entry in self.audiences if (entry.get("born") or "") > start]
+        new = [entry for entry in self.audiences if entry["born"] > self._settled]
         return sorted(new, key=lambda entry: entry["born"])
 
     @property
@@ -126,7 +126,9 @@ class Findings:
         changes = [Change(entry["born"], Kind.BORN, entry) for entry in self.newcomers]
         for kind, key in ((Kind.RETIRED, "retired_segments"), (Kind.DRIFT, "drift")):
             changes += [Change(item.get("time") or "", kind, item) for item in self._summary[key]]
-        return sorted((c for c in changes if c.time >= self._start), key=lambda change: change.time)
+        return sorted(
+            (c for c in changes if c.time > self._settled), key=lambda change: change.time
+        )
 
     @property
     def shortfall(self) -> Shortfall | None:
@@ -141,9 +143,15 @@ class Findings:
         pace = seconds / max(self._summary["page_views"], 1)
         return Shortfall(missing, lines / views * missing, pace * missing or None)
 
-    @property
-    def _start(self) -> str:
-        return str((self._summary.get("period") or {}).get("first", ""))
+    @cached_property
+    def _settled(self) -> str:
+        """When news starts: with the period, or once a new model has found its first audiences."""
+        if not (period := self._summary.get("period")):
+            return "9999"  # with no page view, nothing is news
+        began = min((entry["born"] for entry in self.segments), default=period["last"])
+        settling = min(seconds_between(began, period["last"]) * _SETTLING_SHARE, _MOST_SETTLING)
+        settled = datetime.fromisoformat(began) + timedelta(seconds=max(settling, 0))
+        return max(moment(int(settled.timestamp())), str(period["first"]))
 
 
 def _clearly_larger(count: int, total: int, other_count: int, other_total: int) -> bool:

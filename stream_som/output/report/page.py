@@ -18,6 +18,7 @@ from stream_som.output.report.findings import Findings
 from stream_som.output.report.table import segments_csv
 from stream_som.som.lattice import Lattice
 
+_PLANES = 12
 _FRAMES = 6  # of the map over time
 
 _FILES = resources.files(__package__) / "templates"
@@ -29,7 +30,12 @@ _TEMPLATES = jinja2.Environment(
     autoescape=True,
     undefined=jinja2.StrictUndefined,
 )
-_TEMPLATES.globals.update(daily_bars=pictures.daily_bars, line=pictures.line, period=words.period)
+_TEMPLATES.globals.update(
+    retired_colour=pictures.RETIRED,
+    daily_bars=pictures.daily_bars,
+    line=pictures.line,
+    period=words.period,
+)
 _TEMPLATES.filters.update(
     number="{:,.0f}".format,
     counted=words.counted,
@@ -39,6 +45,7 @@ _TEMPLATES.filters.update(
     duration=words.duration,
     local=jinja2.pass_context(lambda context, text: words.local(text, context["site"])),
     name=words.name,
+    breakable=words.breakable,
 )
 
 
@@ -50,23 +57,26 @@ class MapView(NamedTuple):
     u_matrix: Array
     visitors: Array  # in each cell
     pages: list[list[dict[str, Any]]]  # the leading ones of each cell
+    planes: dict[str, Array]  # for the busiest sections, how much each cell leans to it
 
     @classmethod
     def of(cls, engine: Engine) -> "MapView | None":
         figures = engine.figures
         if not figures.ordered:
             return None
-        cells = figures.lattice.cells
-        visitors = sum(np.bincount(b.rows["cell"], minlength=cells) for b in figures.table())
-        pages = getattr(figures, "cell_pages", [[]] * cells)
-        visitors = visitors + np.zeros(cells, int)
-        return cls(figures.lattice, figures.segment_of_cell, figures.u_matrix, visitors, pages)
+        visitors = np.zeros(figures.lattice.cells, int)
+        for batch in figures.table():
+            visitors += np.bincount(batch.rows["cell"], minlength=len(visitors))
+        segments, planes = figures.segment_of_cell, figures.planes(_PLANES)
+        return cls(
+            figures.lattice, segments, figures.u_matrix, visitors, figures.cell_pages, planes
+        )
 
 
 def render(summary: dict[str, Any], view: MapView | None, timeline: Sequence[Revised] = ()) -> str:
     """The whole page."""
     return _TEMPLATES.get_template("page.html").render(
-        site=summary.get("site"),
+        site=summary["site"],
         policy=content_policy(),
         style=STYLE,
         script=SCRIPT,
@@ -76,17 +86,19 @@ def render(summary: dict[str, Any], view: MapView | None, timeline: Sequence[Rev
 
 def body(summary: dict[str, Any], view: MapView | None, timeline: Sequence[Revised] = ()) -> Markup:
     """The page's `<main>`, for a page that holds `STYLE` and `SCRIPT`."""
-    segments, site = summary["segments"], summary.get("site")
+    segments, site = summary["segments"], summary["site"]
+    ending = words.shared_ending(p.get("title", "") for s in segments for p in s["top_pages"])
     text = _TEMPLATES.get_template("body.html").render(
         summary=summary,
         site=site,
+        title_ending=ending,
         found=Findings(summary),
         colours=pictures.colours(entry["id"] for entry in segments),
         names={entry["id"]: words.local(entry["name"], site) for entry in segments},
         csv=_base64(segments_csv(segments, for_excel=True)),
         view=view,
         sheet=view and pictures.Sheet(view.lattice),
-        cells=view and _cells(view, site),
+        cells=view and _cells(view, site, ending),
         frames=_frames(timeline),
     )
     return Markup(text)
@@ -99,7 +111,7 @@ def content_policy(*scripts: str) -> str:
     return f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src {allowed}"
 
 
-def _cells(view: MapView, site: str | None) -> dict[str, Any]:
+def _cells(view: MapView, site: str | None, title_ending: str) -> dict[str, Any]:
     """What the script needs to describe a cell. Each page is listed once."""
     numbers: dict[tuple[str, str], int] = {}
     leading = [
@@ -111,7 +123,9 @@ def _cells(view: MapView, site: str | None) -> dict[str, Any]:
         "segments": view.segment_of_cell.tolist(),
         "visitors": view.visitors.tolist(),
         "leading": leading,
-        "pages": [(words.local(page, site), title) for page, title in numbers],
+        "pages": [
+            (words.local(page, site), title.removesuffix(title_ending)) for page, title in numbers
+        ],
     }
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from stream_som._native.arrays import Array
 from stream_som.som.lattice import Lattice
 
-_GENERAL = "#d9dce1"
+_GENERAL, RETIRED = "#d9dce1", "#9aa1aa"
 _COLOURS = (
     "#8ecae6", "#ffb86b", "#9bd99b", "#f6a5b5", "#c7b3ec", "#f3df7a", "#7fd8cb", "#d9b99b",
     "#a9bdf5", "#f79b84", "#cde38a", "#e9aee0", "#b5cfc4", "#fad4a8", "#bfe6f2", "#cfc88f",

@@ -77,7 +77,7 @@ def _shifts_text(summary: dict[str, Any]) -> str:
 
 
 def _change_text(change: Change) -> str:
-    when, details = moment(change.time) if change.time else "Earlier", change.details
+    when, details = moment(change.time), change.details
     if change.kind is Kind.DRIFT:
         return (
             f"{when}: visitors began to read in new ways; the error rose {details['rise'] - 1:.0%}."
@@ -98,24 +98,21 @@ def _scores_text(scores: dict[str, Any]) -> str:
     )
 
 
-def comparison_text(results: list[dict[str, Any]]) -> str:
+def comparison_text(results: list[dict[str, Any]], ranked_by: str) -> str:
     """What `compare` prints."""
-    rows = [
-        [
-            "rank",
-            "segments",
-            "foresight",
-            "switching",
-            "cell foresight",
-            "cell switching",
-            "settings",
-        ]
-    ]
+    scores = ["foresight", "switching", "cell foresight", "cell switching"]
+    rows = [["rank", "segments", *scores, "95% interval", "settings"]]
+    tied = sum(result["within_noise"] for result in results) > 1
     for rank, result in enumerate(results, 1):
         scores = [*_score_cells(result.get("segments")), *_score_cells(result.get("cells"))]
+        score = result.get(ranked_by)
+        interval = f"{score['low']:.3f} to {score['high']:.3f}" if score else "-"
         settings = " ".join(f"{key}={value}" for key, value in result["settings"].items())
-        rows.append([str(rank), str(result["segment_count"]), *scores, settings])
-    return aligned(rows)
+        place = f"{'*' * (tied and result['within_noise'])}{rank}"
+        rows.append([place, str(result["segment_count"]), *scores, interval, settings])
+    notes = [f"The rank and the interval are those of the {ranked_by}' foresight."]
+    notes += ["* The differences between these are within the noise."] * tied
+    return "\n".join([aligned(rows), *notes])
 
 
 def _score_cells(score: dict[str, float] | None) -> list[str]:
@@ -141,7 +138,7 @@ def segments_csv(segments: list[dict[str, Any]], *, for_excel: bool = False) -> 
 
 
 def _joined(key: str, form: str) -> Callable[[dict[str, Any]], str]:
-    return lambda entry: " | ".join(form.format(item) for item in entry.get(key, []))
+    return lambda entry: " | ".join(form.format(item) for item in entry[key])
 
 
 _COLUMNS: dict[str, Callable[[dict[str, Any]], Any]] = {
@@ -150,5 +147,5 @@ _COLUMNS: dict[str, Callable[[dict[str, Any]], Any]] = {
     "top_referrers": _joined("top_referrers", "{0[site]}"),
     "first_view_sections": _joined("first_view_sections", "{0}"),
     "top_pages": _joined("top_pages", "{0[page]}"),
-    "born": lambda entry: entry.get("born"),
+    "born": itemgetter("born"),
 }

@@ -1,11 +1,15 @@
 """Numbers, dates and names as a reader would say them."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from datetime import date, datetime
 
 from markupsafe import Markup
 
 _HOUR, _DAY = 3600, 86_400
+_TITLE_ENDING = re.compile(r".*( [|\u2013\u2014·-] .+)")
+_AFTER_SEPARATOR = re.compile(r"(?<=\w[/_+])")
 
 
 def counted(count: float, noun: str) -> str:
@@ -18,10 +22,12 @@ def counted(count: float, noun: str) -> str:
 
 def percent(share: float) -> str:
     """
-    >>> [percent(share) for share in (0, 0.0001, 0.0512, 0.139)]
-    ['0%', '<0.1%', '5.1%', '13.9%']
+    >>> [percent(share) for share in (0, 0.00001, 0.0003, 0.0512, 0.139)]
+    ['0%', '<0.01%', '0.03%', '5.1%', '13.9%']
     """
-    return "0%" if not share else "<0.1%" if share < 0.0005 else f"{share:.1%}"
+    if share < 0.00005:
+        return "<0.01%" if share else "0%"
+    return f"{share:.2%}" if share < 0.001 else f"{share:.1%}"
 
 
 def day(time: str) -> str:
@@ -44,6 +50,8 @@ def period(first: str, last: str) -> str:
     >>> period("2026-02-27T09:30:12Z", "2026-03-01T11:00:00Z")
     '27 February to 1 March 2026'
     """
+    if first[:16] == last[:16]:
+        return moment(first)
     if first[:10] == last[:10]:
         return f"{moment(first)} to {last[11:16]}"
     start = day(first).split()
@@ -76,6 +84,22 @@ def local(text: str, site: str | None) -> str:
     return re.sub(rf"(?<!\S){re.escape(site)}(/|(?!\S))", "/", text) if site else text
 
 
+def shared_ending(titles: Iterable[str]) -> str:
+    """The site's name, with its separator, if many titles end in it.
+
+    >>> shared_ending(["Hats | Shop", "Men | Hats | Shop", "Bags | Shop", "Help - FAQ"])
+    ' | Shop'
+    """
+    endings = Counter(found[1] for found in map(_TITLE_ENDING.match, set(titles)) if found)
+    return next((text for text, n in endings.items() if n > max(endings.total() / 2, 2)), "")
+
+
+def breakable(path: str) -> Markup:
+    """A long address wraps between its words."""
+    return Markup("<wbr>").join(_AFTER_SEPARATOR.split(path))
+
+
 def name(text: str) -> Markup:
     """Each part of a segment's name keeps its own direction of writing."""
-    return Markup(" + ").join(Markup("<bdi>{}</bdi>").format(part) for part in text.split(" + "))
+    parts = (Markup("<bdi>{}</bdi>").format(breakable(part)) for part in text.split(" + "))
+    return Markup(" + ").join(parts)

@@ -26,7 +26,9 @@ _Ends = dict[int, int]  # for each partition of the input
 
 def _digest(visitor: bytes) -> bytes:
     """Of the id as it is published, since that is how an erasure names it."""
-    return hashlib.sha256(f"stream-som erasure\n{to_text(visitor)}".encode()).hexdigest()[:32].encode()
+    return (
+        hashlib.sha256(f"stream-som erasure\n{to_text(visitor)}".encode()).hexdigest()[:32].encode()
+    )
 
 
 def entries(cluster: Cluster, topics: Topics, visitors: Sequence[bytes]) -> Outgoing:

@@ -59,7 +59,7 @@ def test_growth_is_named_only_when_it_is_large_and_no_accident():
 
 def test_changes_are_dated_and_name_the_audience():
     retired = {"id": 3, "name": "/old", "successor": 1, "time": "2026-03-05T10:00:00Z"}
-    alarm = {"segment": 1, "rise": 1.3, "time": "2026-03-02T09:00:00Z"}
+    alarm = {"segment": 1, "rise": 1.3, "time": "2026-03-03T09:00:00Z"}
     site = summary(segment(1), segment(2, born=4), retired_segments=[retired], drift=[alarm])
     assert [change.kind for change in Findings(site).changes] == ["drift", "born", "retired"]
     text = body(site, None).striptags().replace("\xa0", " ")

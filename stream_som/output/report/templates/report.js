@@ -5,6 +5,7 @@
   const one = (selector) => document.querySelector(selector);
   const all = (selector) => [...document.querySelectorAll(selector)];
   const cells = () => JSON.parse(one(".explorer").dataset.cells);
+  const copies = (card, selector) => [...card.querySelectorAll(selector)].map((part) => part.cloneNode(true));
   const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
   let choice = {}; // nothing, a {cell}, or a {segment}
@@ -21,7 +22,7 @@
     return title ? element("li", element("bdi", title), element("small", address)) : element("li", address);
   }
 
-  function describeCell(cell, map) {
+  function describeCell(cell, map, card) {
     const total = map.visitors.reduce((sum, count) => sum + count, 0);
     const visitors = map.visitors[cell];
     const share = (100 * visitors / (total || 1)).toFixed(1);
@@ -29,13 +30,10 @@
     const pages = map.leading[cell].map((page) => pageItem(map.pages[page]));
     return [
       element("p", `Cell ${cell} (${place}) holds `, element("b", counted(visitors, "visitor")), `, ${share}% of all.`),
-      element("p", pages.length ? "Typical pages for this cell:" : "No page is typical of this cell yet."),
-      element("ol", ...pages),
+      ...(pages.length
+        ? [element("p", "Pages that bring a visitor here:"), element("ol", ...pages)]
+        : [element("p", "No single page leads here. Its audience as a whole reads:"), ...copies(card, ".pages")]),
     ];
-  }
-
-  function describeSegment(card) {
-    return [card.querySelector("p"), card.querySelector(".pages")].filter(Boolean).map((part) => part.cloneNode(true));
   }
 
   function show() {
@@ -51,8 +49,8 @@
     if (!card) return one("#chosen").replaceChildren(element("p", "No cell or audience is chosen."));
     const link = element("a", "More about this audience");
     link.href = `#${card.id}`;
-    const details = "cell" in choice ? describeCell(choice.cell, map) : describeSegment(card);
-    one("#chosen").replaceChildren(card.querySelector("h3").cloneNode(true), ...details, element("p", link));
+    const details = "cell" in choice ? describeCell(choice.cell, map, card) : copies(card, "h3 + p, .pages");
+    one("#chosen").replaceChildren(...copies(card, "h3"), ...details, element("p", link));
   }
 
   function choose(next) {
