@@ -39,7 +39,7 @@ def found(start: Start, topics: Topics, cluster: Cluster) -> Founding:
     offsets = _chosen_offsets(cluster, topics) or _exported_offsets(start, cluster, topics)
     engine, erasures = start.new_engine(), ErasureList(cluster, topics)
     erasures.refresh()
-    held = (batch.visitors for batch in engine.figures.table())
+    held = engine.figures.ids()
     if erased := [visitor for visitors in held for visitor in erasures.among(visitors)]:
         engine.process(Views.erasures(erased))  # mending the output gives them their tombstones
     return engine, offsets

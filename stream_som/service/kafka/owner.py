@@ -169,6 +169,8 @@ class Owner:
         self._saves.restored(manifest)
         yield from self._replay()
         self._report_saved(manifest, counted)
+        if diverges:
+            yield from self._keep_published_segments(manifest.output_topic)
         self._must_mend = diverges or not same_output or self._output_was_taken(manifest)
         if self._must_mend:
             self._outbox.keep_last(0)
@@ -205,6 +207,12 @@ class Owner:
                 self._outbox.keep_last(owed)
             yield None
         stored.views_offset = max(stored.views_offset, self.mark.offset)
+
+    def _keep_published_segments(self, topic: str) -> Steps:
+        for published in output_topics.read_segments(self._cluster, topic):
+            if published:
+                self._stored.engine.hold(*published)
+            yield None
 
     def _output_was_taken(self, manifest: Manifest) -> bool:
         """Whether, since this deployment last ran, its output was made anew or used by another."""

@@ -132,13 +132,14 @@ def survive(names, broker, launch, lines):
     deployment.model["profiles.max_visitors"] = 300
     deployment.settings |= {"serve.snapshot_seconds": 1, "kafka.session_seconds": 1.5}
     deployment.create_input(partitions=3)
-    faults = Faults(deployment, broker)
+    faults, done = Faults(deployment, broker), Counter()
     with under_load(deployment, lines, erasing=True) as erased:
         for name in names:
             makes_progress(*faults.services)
             getattr(faults, name)()
+            done[name] += 1
         eventually(lambda: erased)
-    print(f"\n{len(names)} faults {dict(Counter(names))}; last events of the killed")
+    print(f"\n{done.total()} faults {dict(done)}; last events of the killed")
     print(f"{dict(faults.kills_during)}; {deployment.sent:,} lines; {len(erased)} erasures")
 
 
@@ -160,10 +161,13 @@ def test_one_fault_of_each_kind(new_broker, launch):
 @pytest.mark.long
 @pytest.mark.timeout(4 * 3600)
 def test_mixed_faults(new_broker, launch):
+    """FAULTS sets how many there are, and FAULT_MINUTES a time after which no more begin."""
     count = int(os.environ.get("FAULTS", 300))
+    deadline = time.monotonic() + 60 * float(os.environ.get("FAULT_MINUTES", "inf"))
     names = random.Random(count).choices(list(KINDS), list(KINDS.values()), k=count)
     with running(new_broker()) as broker:
-        survive(names, broker, launch, 1_000_000)
+        in_time = (name for name in names if time.monotonic() < deadline)
+        survive(in_time, broker, launch, 1_000_000)
 
 
 def test_a_frozen_instance_wakes_and_changes_nothing(deployment, library):

@@ -1,5 +1,6 @@
-"""Going on from an export, also under another secret."""
+"""Going on from an export, or under another secret or other settings."""
 
+import json
 import time
 from datetime import UTC, datetime
 
@@ -9,7 +10,7 @@ from stream_som import Segmenter
 from stream_som.errors import UserError
 from stream_som.service.kafka.export import export
 from stream_som.storage import snapshot
-from tests.service.harness import table_of
+from tests.service.harness import as_published, table_of
 from tests.support import QUICK, eventually, site_lines
 
 
@@ -83,3 +84,29 @@ def test_changing_the_secret_keeps_the_segments_and_leaves_no_old_rows(deploymen
     assert not heir.table().keys() & pseudonyms
     assert heir.table().keys() == table_of(heir.state()).keys()
     assert heir.live_ids() >= old_ids > {0}
+
+
+def test_steering_and_an_exclusion_publish_the_affected_once_through_a_kill(deployment, tmp_path):
+    lines, before = site_lines(8000), Segmenter(QUICK)
+    expected = before.process(lines)
+    hidden, kept, merged, purged = [s for s in before.summary()["segments"] if s["id"]][:4]
+    section = purged["top_sections"][0]["name"]
+    changes = {
+        "segments.hide": [hidden["id"]],
+        "segments.merge": [[kept["id"], merged["id"]]],
+        "pages.exclude": section,
+    }
+    before.save(tmp_path / "s.som")
+    republished = Segmenter.load(tmp_path / "s.som", changes).process("")
+    assert len(republished) > hidden["visitors"] + merged["visitors"]
+
+    deployment.serve_all(lines).stop()
+    first = deployment.serve(library="confluent", settings=changes)
+    while not first.logged("saved"):  # the new settings are saved, and their rows are about to go
+        assert first.process.poll() is None, first.log
+    first.kill()
+    deployment.serve(settings=changes)
+    eventually(lambda: deployment.published() == as_published(expected + republished), 30)
+    assert not {hidden["id"], merged["id"]} & deployment.live_ids()
+    live = [entry for entry in deployment.catalogue().values() if entry["status"] == "live"]
+    assert f'{section}"' not in json.dumps([live, deployment.table()])
