@@ -1,6 +1,5 @@
 """The whole engine as one object: log lines in, assignments out."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -13,16 +12,16 @@ from stream_som.engine.engine import Engine, Outcome
 from stream_som.errors import UserError
 from stream_som.logs.lines import LineCutter
 from stream_som.output import catalogue
-from stream_som.output.assignments import Assigned, as_dicts
+from stream_som.output.assignments import Assigned, Forgotten, as_dicts
 from stream_som.secret import local_key
 from stream_som.settings import Settings
 from stream_som.storage import snapshot
 from stream_som.traffic.front import Front
 from stream_som.traffic.identity import key_fingerprint
+from stream_som.traffic.views import Views, spellings
 
 _LINES_AT_ONCE = 20_000
 _TEXT = (str, bytes)
-_STRAY_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 
 
 class Segmenter:
@@ -101,7 +100,23 @@ class Segmenter:
         finally:
             self._undelivered += self._read(batch)
         assigned, self._undelivered = self._undelivered, []
-        return self._as_dicts(assigned)
+        return self._as_dicts(assigned) if assigned else []
+
+    def forget(self, visitors: str | Iterable[str]) -> None:
+        """Erase one visitor or several, by their ids. An id that is not known is ignored.
+
+        A snapshot that was saved earlier still holds them, so save again.
+        """
+        ids = [_id_bytes(id_) for id_ in ([visitors] if isinstance(visitors, _TEXT) else visitors)]
+        outcome = self.engine.process(Views.erasures(ids))
+        gone = [batch.visitors for batch in outcome.published if isinstance(batch, Forgotten)]
+        keys = np.concatenate([np.zeros(0, np.int64), *(ids.hashes() for ids in gone)])
+        waiting, self._undelivered = self._undelivered + outcome.assigned, []
+        for batch in waiting:
+            kept = ~np.isin(batch.visitors.hashes(), keys)
+            self._undelivered.append(
+                Assigned(batch.visitors.take(kept), batch.rows[kept], batch.names)
+            )
 
     def provisional(self) -> list[dict[str, Any]]:
         """During the warm-up, the assignments that its end would give now. Nothing changes."""
@@ -109,13 +124,15 @@ class Segmenter:
 
     def assignment(self, visitor: str) -> dict[str, Any] | None:
         """The assignment that a visitor holds now."""
-        return look_up(self.engine, str(visitor))
+        return look_up(self.engine, visitor)
 
     def summary(self) -> dict[str, Any]:
         """The counts, sections and segment catalogue, as in `summary.json`."""
         return catalogue.summary(self.engine)
 
     def _read(self, lines: list[bytes]) -> list[Assigned]:
+        if not lines:  # a change of settings may have left visitors to publish again
+            return self.engine.process(Views.erasures([])).assigned
         blocks = self._cutter.feed(b"\n".join([*lines, b""]))
         views = (judged.views for block in blocks for judged in self.front.read(block))
         return [batch for part in views for batch in self.engine.process(part).assigned]
@@ -138,8 +155,9 @@ def finished_copy(engine: Engine) -> tuple[Engine, list[Assigned]]:
 
 def look_up(engine: Engine, visitor: str) -> dict[str, Any] | None:
     """A visitor's assignment, by the id as it was published."""
-    written = visitor.encode(errors="surrogateescape")
-    # An id that is not UTF-8 is published with an escape for each stray byte.
-    raw = _STRAY_BYTE.sub(lambda escape: bytes.fromhex(escape[1].decode()), written)
-    held = engine.figures.assignment(written) or engine.figures.assignment(raw)
+    held = next(filter(None, map(engine.figures.assignment, spellings(_id_bytes(visitor)))), None)
     return as_dicts([held], engine.settings.map.cols)[0] if held else None
+
+
+def _id_bytes(visitor: object) -> bytes:
+    return visitor if isinstance(visitor, bytes) else str(visitor).encode(errors="surrogateescape")

@@ -1,13 +1,16 @@
 """How a stage hands over its state, and takes it back."""
 
-from typing import Any, ClassVar, TypeAlias
+from typing import Annotated, Any, ClassVar, TypeAlias
 
+import msgspec
 import numpy as np
 
 from stream_som._native.arrays import Array
 
 State: TypeAlias = dict[str, Any]
 """A tree whose leaves are arrays and JSON values."""
+
+Time: TypeAlias = Annotated[int, msgspec.Meta(ge=0, lt=1 << 32)]
 
 
 class UnsoundState(ValueError):
@@ -26,6 +29,24 @@ def require_range(values: Any, low: float, high: float, name: str) -> None:
     require(
         not values.size or (values.min() >= low and values.max() < high), f"{name} is out of range"
     )
+
+
+def require_times(values: Any, name: str) -> None:
+    """Refuse the state unless each value is a log time, in seconds since 1970."""
+    require_range(values, 0, 1 << 32, name)
+
+
+def require_counts(values: Any, name: str) -> None:
+    """Refuse the state unless each value is a count that no sum can make overflow."""
+    require_range(values, 0, 1 << 53, name)
+
+
+def require_type(value: Any, kind: Any, name: str) -> None:
+    """Refuse the state unless a JSON value is of a type, such as `list[dict[str, int]]`."""
+    try:
+        msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        raise UnsoundState(f"{name}: {error}") from None
 
 
 def in_layout(stored: Any, dtype: np.dtype[Any], name: str) -> Array:

@@ -134,7 +134,7 @@ class Description:
                 if moves[other]
             ],
             "goals": {
-                name: conversion(conversions, converted, converted + others)
+                name: conversion(conversions, converted, converted + max(others, 0))
                 for name, conversions, converted, others in zip(
                     self._settings.goals,
                     totals["conversions"],

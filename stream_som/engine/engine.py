@@ -6,13 +6,21 @@ neither the size of a batch nor a stop and restart can change a result.
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
 from stream_som._native.arrays import Array, joined
 from stream_som._native.column import Texts
-from stream_som._native.state import State, Stateful, require
+from stream_som._native.state import (
+    State,
+    Stateful,
+    Time,
+    require,
+    require_counts,
+    require_times,
+    require_type,
+)
 from stream_som.engine import tuning
 from stream_som.engine.adoption import adopt
 from stream_som.engine.figures import Figures
@@ -52,6 +60,13 @@ class Revised(NamedTuple):
     quantization_error: float
     topographic_error: float
     segment_of_cell: Array
+
+
+class _Alarm(TypedDict):
+    page_views: int
+    time: Time
+    rise: float
+    segment: NotRequired[int]  # release 0.1.0 kept none
 
 
 @dataclass
@@ -108,11 +123,17 @@ class Engine(Stateful):
         super().restore(state)
         for reason, count in state["lines"].items():
             self.lines[Skip[reason.upper()]] = count
+        require_counts(self.lines, "a count of lines")
         if "sections" in state:
             adopt(self.model, self.roster, state["sections"], ordered=state["sections"]["ordered"])
 
     def check(self) -> None:
         require(0 <= self.learned < self.revise_at, "the next revision is overdue")
+        require_times([self.first_time, self.last_time], "the period")
+        require(len(self.errors) in (0, 2), "errors has the wrong size")
+        require_type(self.errors, list[float], "errors")
+        require_type(self.alarms, list[_Alarm], "alarms")
+        require_counts(self.model.progress["revision"], "the revision")
         self.roster.check()
 
     def process(self, views: Views) -> Outcome:

@@ -57,6 +57,14 @@ class Roster:
         require_range(held["segment"], 0, len(registry.heirs) + 1, "a visitor's segment")
         require_range(held["interests"], 0, SLOTS, "a visitor's interest")
         require_range(held["cell"], 0, self._model.map.lattice.cells, "a visitor's cell")
+        readings, nodes = self._model.segments.readings, len(self._model.topics.nodes.used)
+        for views in (
+            self.table.column("history"),
+            self._model.sample,
+            readings.recent,
+            readings.founding,
+        ):
+            require_range(views["node"], 0, nodes, "a view's page")
 
     def parts(self, size: int = ROWS_AT_ONCE) -> Iterator[Array]:
         rows = self.table.rows
@@ -141,17 +149,16 @@ class Roster:
 
     def steer(self) -> None:
         """Move the visitors whom merging or hiding now shows elsewhere, and mark them stale."""
-        registry, held, slot_of_cell = self._registry, self.held, self._model.map.slot_of_cell
+        registry, held = self._registry, self.held
         for part in self.parts():
             rows = part[held["segment"][part] > 0]
             shown = registry.shown[self.visitors.profiles["patch"][rows] - 1]
             moves = shown != registry.heirs[held["segment"][rows] - 1]
             interests = held["interests"][rows]
             self.move(rows[moves], shown[moves])
-            held["is_stale"][rows[moves | (registry.shown[interests] != interests).any(axis=1)]] = (
-                True
-            )
-            held["cell"][rows[moves & (shown == GENERAL)]] = np.argmax(slot_of_cell == GENERAL)
+            renamed = (registry.shown[interests] != interests).any(axis=1)
+            held["is_stale"][rows[moves | renamed]] = True
+            held["cell"][rows[moves & (shown == GENERAL)]] = self._general_cell
 
     def purge(self, pages: Array, slots: list[int]) -> None:
         """Take pages out of every history, and mark their readers and some slots' holders stale.
@@ -176,14 +183,19 @@ class Roster:
         """Place the stale visitors afresh, as if they had never held a segment."""
         for part in self.parts():
             rows = part[self.held["is_stale"][part] & (self.held["segment"][part] > 0)]
-            patches = np.zeros(len(rows), np.uint8)
-            placed = self._model.place(self.histories(rows), patches)
+            histories, patches = self.histories(rows), np.zeros(len(rows), np.uint8)
+            placed = self._model.place(histories, patches)
+            blank = histories["node"][:, 0] == 0  # all that they read is gone
+            patches[blank], placed["slot"][blank] = GENERAL + 1, GENERAL
+            placed["cell"][blank] = self._general_cell
             self.visitors.profiles["patch"][rows] = patches
-            self.held["cell"][rows], self.held["distance"][rows] = (
-                placed["cell"],
-                placed["distance"],
-            )
+            for name in ("cell", "distance"):
+                self.held[name][rows] = placed[name]
             self.move(rows, placed["slot"])
+
+    @property
+    def _general_cell(self) -> int:
+        return int(np.argmax(self._model.map.slot_of_cell == GENERAL))
 
     def republish(self) -> Iterator[Assigned]:
         """The assignments of the stale visitors, who then are no longer stale."""

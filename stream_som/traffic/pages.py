@@ -32,7 +32,6 @@ from stream_som.traffic.urls import (
 
 KEY_MARK = "?"
 """Starts a part of a page that comes from its query, as in `/shop/?colour=red`."""
-TRAIL_MARK, NAMED_MARK = "\x01", "\x02"  # only `engine.topics` looks for these
 
 URL = np.dtype(
     [

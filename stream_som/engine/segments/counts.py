@@ -12,7 +12,7 @@ from stream_som._native.arrays import Array
 from stream_som._native.column import Texts
 from stream_som._native.jit import helper, inlined, kernel
 from stream_som._native.scan import digest, prefetch, widened
-from stream_som._native.state import Stateful
+from stream_som._native.state import Stateful, require, require_counts, require_range, require_times
 from stream_som._native.tally import Tally, count, store_name
 from stream_som.engine.segments.registry import SLOTS, Registry
 from stream_som.output.assignments import ASSIGNMENT, INTERESTS
@@ -97,6 +97,15 @@ class Counts(Stateful):
         self.hits = np.zeros(cells)  # fading
         self.sites = Tally(1 << 12)  # referring sites, grouped by segment id
         self.known_views = 0  # views whose visitor already had an assignment
+
+    def check(self) -> None:
+        assigned = self.accounts[:UNASSIGNED]
+        for name in ACCOUNT.names or ():  # one that is a little off is no reason to lose a model
+            require_counts(np.abs(assigned[name].astype(float)), f"a segment's {name}")
+        require_counts(assigned["converted"], "a segment's converted")
+        require_times(assigned["since"], "a segment's first view")
+        require_range(assigned["days"], 0, 1 << 16, "a day")
+        require(np.isfinite(self.hits), "a cell's hits are no number")
 
     def book(
         self, held: Array, passed: Array, placed: Array, sites: Texts, registry: Registry

@@ -1,13 +1,20 @@
 """Segments' ids, which are never reused, and the owner's steering of them."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
 from stream_som._native.arrays import Array
 from stream_som._native.lanes import WIDTH
-from stream_som._native.state import Stateful, require, require_range
+from stream_som._native.state import (
+    Stateful,
+    Time,
+    require,
+    require_range,
+    require_times,
+    require_type,
+)
 from stream_som.engine.segments.grouping import GENERAL
 from stream_som.settings.model import Segments
 
@@ -19,6 +26,20 @@ There are enough for every segment to be replaced at once, and each has a bit in
 
 MAX_RETIRED = 1000
 _FREE = -1
+
+
+class _Retired(TypedDict):
+    id: int
+    name: str
+    successor: int
+    time: NotRequired[Time]  # release 0.1.0 kept none
+    sections: NotRequired[list[str]]
+
+
+class _Inherited(TypedDict):
+    id: int
+    name: str
+    reads: dict[str, float]  # the share of each section or page
 
 
 class Registry(Stateful):
@@ -44,6 +65,12 @@ class Registry(Stateful):
         require_range(self.heirs, 0, SLOTS, "an heir")
         require(self.ids[self.heirs] != _FREE, "an heir is not live")
         require(len(self.titles) == SLOTS, "titles has the wrong size")
+        require_times(self.born, "a segment's birth")
+        require_type(self.titles, list[dict[str, str]], "titles")
+        require_type(self.labelled, dict[str, int], "labelled")
+        require_type(self.retired, list[_Retired], "retired")
+        require_type(self.inherited, list[_Inherited], "inherited")
+        require_range([entry["id"] for entry in self.inherited], 0, len(self.heirs), "an old id")
         self.refresh()
 
     def refresh(self) -> None:

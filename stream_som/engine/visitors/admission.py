@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stream_som._native.arrays import Array
-from stream_som._native.state import Stateful, require_range
+from stream_som._native.state import Stateful, require_range, require_times
 from stream_som.engine.visitors import judging
 from stream_som.engine.visitors.background import SHAPE, SHAPES
 from stream_som.engine.visitors.behaviour import PARDON_SECONDS, SUSPECT, SUSPECTS
@@ -144,6 +144,9 @@ class Admission(Stateful):
         table.prune_links(max(self.now - self._limits.lifetime, 0), self._limits.max_visitors)
 
     def check(self) -> None:
+        for name in ("now", "latest", "former", "block", "astray"):
+            require_times(self.clock[name], "the clock")
+        require_times(self.swept_at, "the last sweep")
         require_range(self.clock["filled"], 0, len(self.clock["block"][0]), "the clock's block")
         require_range(self.clock["astray_lines"], 0, np.inf, "the clock's count")
         require_range(self.doubted["count"], 0, np.inf, "the count of doubted times")
