@@ -149,6 +149,10 @@ class Cluster:
             left = {p: span for p, span in left.items() if reader.position(p) < span.stop}
             yield None
 
+    def read_topic(self, topic: str) -> Iterator[tuple[Partition, Batch] | None]:
+        """The same for all that a topic holds now."""
+        return self.read(self.spans(self.partitions(topic)))
+
     def messages(self, partition: Partition, span: range) -> Iterator[tuple[bytes, bytes]]:
         """Each key and value in a span of one partition."""
         for _, batch in filter(None, self.read({partition: span})):

@@ -42,7 +42,7 @@ import msgspec
 
 from stream_som import __version__
 from stream_som.service.journal import note
-from stream_som.service.kafka import output_topics
+from stream_som.service.kafka import mending, output_topics
 from stream_som.service.kafka.claims import Claim
 from stream_som.service.kafka.clients.failures import Interrupted, Refused
 from stream_som.service.kafka.clients.interface import Batch, Mark, Outgoing, Partition
@@ -243,7 +243,7 @@ class Owner:
             raise Interrupted(rival)
         engine, budget = self._stored.engine, self._instance.budget
         yield Transaction([self._catalogue.update(engine)])
-        for rows in output_topics.corrections(self._cluster, self._topics.output, engine, budget):
+        for rows in mending.corrections(self._cluster, self._topics.output, engine, budget):
             yield rows and Transaction([rows])
         self._manifest = msgspec.structs.replace(manifest, output_mended=True)
         yield Transaction([self._store.record(self._manifest)])

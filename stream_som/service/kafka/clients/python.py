@@ -3,221 +3,57 @@
 import contextlib
 import itertools
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from kafka import (
     ConsumerRebalanceListener,
-    KafkaAdminClient,
     KafkaConsumer,
     KafkaProducer,
-    OffsetAndMetadata,
     TopicPartition,
     errors,
 )
-from kafka.admin import ConfigResource
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
-from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from stream_som.errors import UserError
 from stream_som.service.kafka.clients import python_patches as patches
 from stream_som.service.kafka.clients import record_batches
 from stream_som.service.kafka.clients.failures import (
-    Denied,
     Interrupted,
-    OffsetGone,
-    classified,
     close_quietly,
 )
 from stream_som.service.kafka.clients.interface import (
     REQUEST_SECONDS,
     Assignment,
     Batch,
-    Brokers,
     Fetched,
     Library,
     Mark,
     Outgoing,
     Partition,
-    Shape,
     transaction_seconds,
 )
-from stream_som.service.kafka.clients.login import Token, login, pass_through
+from stream_som.service.kafka.clients.python_admin import Admin
+from stream_som.service.kafka.clients.python_connection import (
+    READING,
+    as_offsets,
+    connect,
+    failure,
+    translated,
+)
 from stream_som.service.kafka.clients.record_batches import Fields
 from stream_som.settings.kafka import Kafka
 
-_CLASSES = (KafkaAdminClient, KafkaConsumer, KafkaProducer)
 _FETCH_BYTES = 16 << 20  # they stay compressed until they are worked on
 _ENOUGH_BYTES = 2 << 20  # a poll that has this much waits for no more
 _ALL_BATCHES = 1 << 30
 
 
-def _failure(error: BaseException, topic: str = "") -> Exception:
-    cause = next((arg for arg in error.args if isinstance(arg, errors.KafkaError)), error)
-    if isinstance(cause, errors.OffsetOutOfRangeError):
-        return OffsetGone("an offset is out of range")
-    if not isinstance(cause, errors.BrokerResponseError):
-        return classified(None, str(cause) or repr(cause))
-    if isinstance(cause, errors.TopicAuthorizationFailedError):
-        named = (" and ".join(sorted(arg)) for arg in cause.args if isinstance(arg, set))
-        topic = next(named, topic)
-    reason = " ".join(str(arg) for arg in cause.args if arg) or cause.description
-    return classified(cause.errno, reason or cause.message, topic)
-
-
-@contextlib.contextmanager
-def _translated(topic: str = "") -> Iterator[None]:
-    try:
-        yield
-    except (errors.KafkaError, OSError) as error:
-        raise _failure(error, topic) from None
-
-
-class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
-    def __init__(self, current: Callable[[], Token], extensions: Mapping[str, str]) -> None:
-        self._current, self._extensions = current, extensions
-
-    def token(self) -> str:
-        return self._current().value
-
-    def extensions(self) -> Mapping[str, str]:
-        return self._extensions
-
-
-@_translated()
-def _connect(kind: Any, kafka: Kafka, fixed: Mapping[str, Any], **tunable: Any) -> Any:
-    """A client. A user's pass-through settings may replace `tunable` ones, but not `fixed` ones."""
-    passed = {key.replace(".", "_"): value for key, value in pass_through(kafka).items()}
-    for key in passed:
-        if not any(key in known.DEFAULT_CONFIG for known in _CLASSES):
-            raise UserError(f"kafka.client: kafka-python has no setting {key!r}")
-    mechanism, password, token, key_password = login(kafka)
-    config = {
-        "bootstrap_servers": [server.strip() for server in kafka.bootstrap_servers.split(",")],
-        "client_id": "stream-som",
-        "request_timeout_ms": REQUEST_SECONDS * 1000,
-        "bootstrap_timeout_ms": REQUEST_SECONDS * 1000,
-        "reconnect_backoff_max_ms": 2000,
-        "kafka_client": patches.Network,
-        "metrics_enabled": False,
-        "security_protocol": kafka.security_protocol,
-        "ssl_cafile": kafka.ca_file or None,
-        "ssl_certfile": kafka.cert_file or None,
-        "ssl_keyfile": kafka.key_file or None,
-        "ssl_password": key_password or None,
-        "sasl_mechanism": mechanism or None,
-        "sasl_plain_username": kafka.username,
-        "sasl_plain_password": password,
-        "sasl_oauth_token_provider": token and _Tokens(token, kafka.oauth_extensions),
-        **tunable,
-        **passed,
-        **fixed,
-    }
-    patches.CONNECTION_LOG.cause = None
-    try:
-        return kind(**{key: value for key, value in config.items() if key in kind.DEFAULT_CONFIG})
-    except errors.KafkaTimeoutError as error:
-        raise _failure(patches.CONNECTION_LOG.cause or error) from None
-    except (errors.KafkaConfigurationError, ValueError, TypeError) as error:
-        raise UserError(f"bad Kafka setting: {error}") from None
-
-
-class _Admin:
-    def __init__(self, kafka: Kafka) -> None:
-        self._kafka, self._client = kafka, _connect(KafkaAdminClient, kafka, {})
-        self._consumer: Any = None
-
-    @_translated()
-    def brokers(self) -> Brokers:
-        cluster = self._client.describe_cluster()
-        return Brokers(cluster["cluster_id"] or "", len(cluster["brokers"]))
-
-    @_translated()
-    def shapes(self, topics: Sequence[str]) -> dict[str, Shape]:
-        shapes = {}
-        for topic in self._client.describe_topics(list(topics)):
-            error, partitions = errors.for_code(topic["error_code"]), topic["partitions"]
-            if error is errors.NoError:
-                shapes[topic["name"]] = Shape(len(partitions), len(partitions[0]["replica_nodes"]))
-            elif error is not errors.UnknownTopicOrPartitionError:
-                raise _failure(error(), topic["name"])
-        return shapes
-
-    @_translated()
-    def topics(self) -> set[str]:
-        return set(self._client.list_topics())
-
-    @_translated()
-    def create(self, topic: str, shape: Shape, configs: Mapping[str, str]) -> None:
-        wanted = {"num_partitions": shape.partitions, "replication_factor": shape.replicas}
-        wanted_topics = {topic: {**wanted, "configs": dict(configs)}}
-        (made,) = self._client.create_topics(wanted_topics, raise_errors=False)["topics"]
-        error = errors.for_code(made["error_code"])
-        if error not in (errors.NoError, errors.TopicAlreadyExistsError):
-            raise _failure(error(made.get("error_message")), topic)
-
-    @_translated()
-    def configs(self, topic: str) -> dict[str, str]:
-        found = self._client.describe_configs([ConfigResource("TOPIC", topic)], config_filter="all")
-        if configs := found["topic"][topic]:
-            return {name: config["value"] for name, config in configs.items()}
-        if self.shapes([topic]):  # the client hides why there are none
-            raise Denied(f"the topic {topic}")
-        raise Interrupted(f"the topic {topic} does not exist")
-
-    @_translated()
-    def offsets(self, partitions: Iterable[Partition], time_ms: int) -> dict[Partition, int]:
-        asked = {TopicPartition(*partition): time_ms for partition in partitions}
-        found = self._client.list_partition_offsets(asked)
-        return {(p.topic, p.partition): int(found[p].offset) for p in asked}
-
-    def delete_before(self, partition: Partition, offset: int) -> None:
-        with _translated(partition[0]):
-            self._client.delete_records({TopicPartition(*partition): offset})
-
-    @_translated()
-    def groups(self) -> dict[str, bool]:
-        return {
-            group["group_id"]: group.get("group_state") not in ("Empty", "Dead", "", None)
-            for group in self._client.list_groups()
-        }
-
-    @_translated()
-    def committed(self, partitions: Sequence[Partition]) -> dict[Partition, Mark]:
-        # Only a consumer waits for open transactions. This one asks without joining the group.
-        fixed = {**_READING, "group_id": self._kafka.group}
-        self._consumer = self._consumer or _connect(KafkaConsumer, self._kafka, fixed)
-        wait_ms = (transaction_seconds(self._kafka) + 2 * REQUEST_SECONDS) * 1000
-        marks = {p: self._consumer.committed(TopicPartition(*p), True, wait_ms) for p in partitions}
-        return {p: Mark(mark.offset, mark.metadata or "") for p, mark in marks.items() if mark}
-
-    @_translated()
-    def committed_topics(self) -> set[str]:
-        group = self._kafka.group
-        return {partition.topic for partition in self._client.list_group_offsets(group)[group]}
-
-    @_translated()
-    def set_committed(self, offsets: Mapping[Partition, int]) -> None:
-        marks = _as_offsets({partition: Mark(offset) for partition, offset in offsets.items()})
-        for error in self._client.alter_group_offsets(self._kafka.group, marks).values():
-            if error is not errors.NoError:
-                raise error()
-
-    def close(self) -> None:
-        consumer = self._consumer
-        close_quietly(self._client.close, lambda: consumer and consumer.close(autocommit=False))
-
-
-def _as_offsets(marks: Mapping[Partition, Mark]) -> dict[Any, Any]:
-    return {TopicPartition(*p): OffsetAndMetadata(*mark, -1) for p, mark in marks.items()}
-
-
 class _Producer:
     def __init__(self, kafka: Kafka, **fixed: Any) -> None:
         self._batch_bytes = kafka.max_message_bytes // 2
-        self.client = _connect(
+        self.client = connect(
             KafkaProducer,
             kafka,
             {"acks": -1, "enable_idempotence": True, **fixed},
@@ -235,15 +71,15 @@ class _Producer:
             future.wait()
             topic = future.topic_partition.topic
             if not future.is_done:  # the client is trying it in halves, which cannot be watched
-                raise _failure(errors.MessageSizeTooLargeError(), topic)
+                raise failure(errors.MessageSizeTooLargeError(), topic)
             if error_of_record := future.value[-1]:
-                raise _failure(error_of_record(0), topic)
+                raise failure(error_of_record(0), topic)
 
     def _queue(self, messages: Outgoing) -> Iterator[Any]:
         topic, values, given_keys, partition = messages
         keys: Sequence[bytes | None] = given_keys or [None] * len(values)
         fields = Fields.of(keys), Fields.of(values)
-        with _translated(topic):
+        with translated(topic):
             count = len(self.client.partitions_for(topic))
             if partition is None and given_keys:
                 places = record_batches.partitions_of(fields[0], count)
@@ -264,15 +100,12 @@ class _Producer:
         patches.stop_sender(self.client)
 
 
-_READING = {"enable_auto_commit": False, "isolation_level": "read_committed"}
-
-
 class _Consumer:
     """What a reader and a member have in common."""
 
     def __init__(self, kafka: Kafka, fixed: Mapping[str, Any], **tunable: Any) -> None:
         sizes = {"fetch_max_bytes": _FETCH_BYTES, "max_partition_fetch_bytes": _FETCH_BYTES // 4}
-        self._client = _connect(KafkaConsumer, kafka, {**_READING, **fixed}, **sizes, **tunable)
+        self._client = connect(KafkaConsumer, kafka, {**READING, **fixed}, **sizes, **tunable)
         self._with_keys = fixed["group_id"] is None
         self._next: dict[Partition, int] = {}  # a batch may begin before it
         patches.poll_whole_batches(self._client)
@@ -298,7 +131,7 @@ class _Consumer:
     def _unpacked(self, records: list[Any], start: int) -> Iterator[Batch]:
         for kind, run in itertools.groupby(records, lambda record: type(record.value)):
             if kind is patches.WholeBatch:
-                with _translated():
+                with translated():
                     yield from record_batches.batches(
                         (r.value for r in run), start, self._with_keys
                     )
@@ -309,7 +142,7 @@ class _Consumer:
                 sizes = np.array([len(value) for value in values])
                 yield Batch(np.array(offsets), sizes, values, keys, (old[0].timestamp or 0) / 1000)
 
-    @_translated()
+    @translated()
     def position(self, partition: Partition) -> int:
         position = self._client.position(TopicPartition(*partition), timeout_ms=50)
         return int(self._next.get(partition, 0) if position is None else position)
@@ -327,12 +160,12 @@ class _Reader(_Consumer):
         fixed = {"group_id": None, "auto_offset_reset": "none"}
         super().__init__(kafka, fixed, fetch_max_wait_ms=wait_ms)
 
-    @_translated()
+    @translated()
     def start_at(self, offsets: Mapping[Partition, int]) -> None:
         self._client.assign([TopicPartition(*partition) for partition in offsets])
         self._seek(offsets)
 
-    @_translated()
+    @translated()
     def poll(self, seconds: float) -> Fetched:
         return self._fetch(seconds)[0]
 
@@ -382,11 +215,11 @@ class _Member(_Consumer, ConsumerRebalanceListener):  # type: ignore[misc]
         self._group = self._client.group_metadata()
         self.assignment = Assignment(self.assignment.number + 1, sorted(map(tuple, assigned)))
 
-    @_translated()
+    @translated()
     def start_at(self, offsets: Mapping[Partition, int]) -> None:
         self._seek(offsets)
 
-    @_translated()
+    @translated()
     def poll(self, seconds: float) -> Fetched:
         if not self._started:
             self._producer.client.init_transactions()
@@ -402,23 +235,23 @@ class _Member(_Consumer, ConsumerRebalanceListener):  # type: ignore[misc]
             self._client.poll(1000, 1)
         return fetched
 
-    @_translated()
+    @translated()
     def set_paused(self, partitions: Sequence[Partition], paused: bool) -> None:
         change = self._client.pause if paused else self._client.resume
         change(*(TopicPartition(*partition) for partition in partitions))
 
-    @_translated()
+    @translated()
     def commit(self, messages: Sequence[Outgoing], marks: Mapping[Partition, Mark]) -> None:
         if self._group is None or self._group.generation_id < 0:
             raise Interrupted("this instance is no longer in the group")
         client = self._producer.client
         client.begin_transaction()
         self._producer.send(messages)
-        client.send_offsets_to_transaction(_as_offsets(marks), self._group)
+        client.send_offsets_to_transaction(as_offsets(marks), self._group)
         client.commit_transaction()
 
     def close(self) -> None:
         close_quietly(super().close, self._producer.close)
 
 
-LIBRARY = Library(_Admin, _Producer, _Reader, _Member)
+LIBRARY = Library(Admin, _Producer, _Reader, _Member)
