@@ -133,9 +133,11 @@ class Segmenter:
     def _read(self, lines: list[bytes]) -> list[Assigned]:
         if not lines:  # a change of settings may have left visitors to publish again
             return self.engine.process(Views.erasures([])).assigned
-        blocks = self._cutter.feed(b"\n".join([*lines, b""]))
-        views = (judged.views for block in blocks for judged in self.front.read(block))
-        return [batch for part in views for batch in self.engine.process(part).assigned]
+        assigned = []
+        for block in self._cutter.feed(b"\n".join([*lines, b""])):
+            for judged in self.front.read(block):
+                assigned += self.engine.process(judged.views).assigned
+        return assigned
 
     def _as_dicts(
         self, batches: Sequence[Assigned], provisional: bool = False

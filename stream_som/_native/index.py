@@ -46,8 +46,6 @@ class StringIndex(Stateful):
         slots, starts, data, size, seed = self.arrays
         used = size.item()
         count, end = used + strings, starts.item(used) + length + strings
-        if count * 10 <= len(slots) * 7 and count < len(starts) and end <= len(data):
-            return self.arrays
         if count * 10 > len(slots) * 7:
             slots, old = _slots_for(count), slots
             _move_slots(old, slots, np.empty(0, np.uint32))
@@ -59,9 +57,9 @@ class StringIndex(Stateful):
     def texts(self, numbers: Array) -> Texts:
         """A copy of some strings, which no later change can spoil."""
         starts, data = self.arrays.starts, self.arrays.data
-        bounds = np.empty(len(numbers) + 1, np.int64)
-        packed = np.empty(_measure(starts, numbers.astype(np.int64), bounds), np.uint8)
-        _gather(data, starts, numbers.astype(np.int64), packed)
+        numbers, bounds = numbers.astype(np.int64), np.empty(len(numbers) + 1, np.int64)
+        packed = np.empty(_measure(starts, numbers, bounds), np.uint8)
+        _gather(data, starts, numbers, packed)
         return Texts(packed, bounds[:-1], bounds[1:] - 1)
 
     def unlisted(self) -> Array:
@@ -111,6 +109,14 @@ class StringIndex(Stateful):
 
 def _slots_for(count: int) -> Array:
     return np.zeros(1 << max(4, (count * 3 // 2).bit_length()), np.int64)
+
+
+@inlined
+def has_room(index: IndexArrays, strings: int, length: int) -> bool:
+    """Whether `StringIndex.reserve` would have nothing to do."""
+    count = index.size[0] + strings
+    fits = count * 10 <= len(index.slots) * 7 and count < len(index.starts)
+    return bool(fits and index.starts[index.size[0]] + length + strings <= len(index.data))
 
 
 @inlined

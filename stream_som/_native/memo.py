@@ -11,6 +11,7 @@ from stream_som._native.index import (
     IndexArrays,
     StringIndex,
     add,
+    has_room,
     holds,
     next_match,
     prefetch_slot,
@@ -48,6 +49,7 @@ class Memo:
 
     def clear(self) -> None:
         self._keys.clear()
+        self._known, self._is_full = 0, False
         facts, texts = self._compute([])
         self.facts = facts.copy()  # by entry
         self._data, self._used = np.zeros(0, np.uint8), 0
@@ -58,17 +60,17 @@ class Memo:
 
         Entries hold until the next call.
         """
-        known = len(self._keys)
-        if known > MAX_ENTRIES or self._keys.used_bytes > MAX_BYTES or self._used > MAX_BYTES:
+        if self._is_full:
             self.clear()
-            known = 0
         entries = np.empty(len(rows), np.int64)
-        # The fields of different rows never overlap, so no batch needs more than the text.
-        index = self._keys.reserve(len(rows), len(self._fields) * (len(text) + len(rows)))
-        if _number_keys(index, text, spans, rows, self._fields, entries) > known:
-            new = self._keys.lines_from(known)
-            keys = new.split(b"\n") if self._raw else to_text(new).split("\n")
-            self._remember(known, self._compute(keys[:-1]))
+        while (
+            keys := _number_keys(self._keys.arrays, text, spans, rows, self._fields, entries)
+        ) < 0:
+            self._keys.reserve(len(rows), -keys)
+        if keys > self._known:
+            new = self._keys.lines_from(self._known)
+            fields = new.split(b"\n") if self._raw else to_text(new).split("\n")
+            self._remember(self._known, self._compute(fields[:-1]))
         return entries
 
     def texts(self, entries: Array) -> Texts:
@@ -93,7 +95,8 @@ class Memo:
         self._bounds = grown(self._bounds, last)
         for side, places in enumerate((new.starts, new.ends)):
             self._bounds[first:last, side::2] = places.reshape(-1, last - first).T + self._used
-        self._used += len(new.data)
+        self._used, self._known = self._used + len(new.data), last
+        self._is_full = last > MAX_ENTRIES or max(self._keys.used_bytes, self._used) > MAX_BYTES
 
 
 @kernel
@@ -145,7 +148,14 @@ def _number(index: IndexArrays, hashed: int, text: Array, line: Array, fields: A
 def _number_keys(
     index: IndexArrays, text: Array, spans: Array, rows: Array, fields: Array, entries: Array
 ) -> int:
-    """Fill in each row's entry, adding the new keys. Returns how many keys the index holds."""
+    """Fill in each row's entry, adding the new keys. Returns how many keys the index holds.
+
+    If it may lack room, nothing is done, and the result is minus the bytes to reserve.
+    """
+    # The fields of different rows never overlap, so no batch needs more than the text.
+    length = len(fields) * (len(text) + len(rows)) + 1
+    if not has_room(index, len(rows), length):
+        return -length
     # A row's hash waits in `entries` for some rows, while its slot comes from memory.
     for k in range(-_AHEAD, len(rows)):
         if k + _AHEAD < len(rows):

@@ -12,6 +12,7 @@ import numpy as np
 
 from stream_som._native.arrays import Array, joined
 from stream_som._native.column import Texts
+from stream_som._native.jit import kernel
 from stream_som._native.state import (
     State,
     Stateful,
@@ -32,7 +33,7 @@ from stream_som.engine.segments.drift import DriftWatch
 from stream_som.engine.topics.features import PageTexts
 from stream_som.engine.visitors.admission import Admission
 from stream_som.engine.visitors.rows import PASSED
-from stream_som.logs.requests import Skip, count_skips
+from stream_som.logs.requests import Skip
 from stream_som.output.assignments import Assigned, Forgotten
 from stream_som.settings import Settings
 from stream_som.traffic.exclusion import Exclusion
@@ -156,7 +157,7 @@ class Engine(Stateful):
             while (gone := self.admission.due_to_go(self.visitors, self.ordered)) is not None:
                 outcome.published.append(self.roster.forgotten(np.flatnonzero(gone)))
                 self.visitors.forget(gone)
-        self.lines += views.skipped + count_skips(outcome.verdicts[views.events["kind"] == VIEW])
+        _count_lines(self.lines, views.skipped, views.events, outcome.verdicts)
         return outcome
 
     def apply_changes(self, old: Settings, changed: Iterable[str]) -> None:
@@ -193,7 +194,8 @@ class Engine(Stateful):
         self.counts.accounts["visitors"] = 0
 
     def _take(self, part: Views, passed: Array, departed: Array, outcome: Outcome) -> None:
-        views = passed if passed["is_view"].all() else passed[passed["is_view"]]
+        is_view = passed["is_view"]
+        views = passed if np.count_nonzero(is_view) == len(passed) else passed[is_view]
         texts = PageTexts(part.pages, part.categories, part.titles)
         self.learned += len(views) * (not self.frozen)
         if len(views):
@@ -223,9 +225,14 @@ class Engine(Stateful):
         rows, ids = booked.assignments, self.visitors.ids
         if len(booked.conversions):
             outcome.conversions.append(booked.conversions)
+        if not (len(rows) or len(departed)):
+            return
         assigned = Assigned(ids.texts(rows["visitor"]), rows, self.model.segments.registry.names)
+        if not len(departed):
+            outcome.published.append(assigned)
+            return
         cuts: list[int] = []
-        if len(departed) and len(rows):
+        if len(rows):
             returns = dict(
                 zip(assigned.visitors.hashes().tolist(), rows["visitor"].tolist(), strict=True)
             )
@@ -329,3 +336,12 @@ class Engine(Stateful):
             }
             self.alarms = [*self.alarms, alarm][-MAX_ALARMS:]
             self.alarm_count += 1
+
+
+@kernel
+def _count_lines(lines: Array, skipped: Array, events: Array, verdicts: Array) -> None:
+    """Add the lines that the front has skipped, and each view under its verdict."""
+    for reason in range(min(len(lines), len(skipped))):
+        lines[reason] += skipped[reason]
+    for row in range(len(events)):
+        lines[verdicts[row]] += events[row].kind == VIEW

@@ -18,7 +18,7 @@ from stream_som.logs.requests import (
     USER,
     VISITOR,
     Requests,
-    count_skips,
+    Skip,
 )
 from stream_som.settings import Settings
 from stream_som.traffic import judging
@@ -32,7 +32,7 @@ from stream_som.traffic.views import EVENT, VIEW, Views
 _METHOD = np.dtype([("gets_page", "?"), ("can_convert", "?")])
 _NO_LABEL = np.zeros(1, LABELS)
 _NO_ROWS = Views.erasures([]).columns
-_STATUSES = 1000
+_STATUSES, _REASONS = 1000, len(Skip)
 
 
 class Judged(NamedTuple):
@@ -96,8 +96,8 @@ class Front:
             entries = labels.entries[:count] if labelled else None
             rows, events, columns = self._finish(lines, rows[:count], events[:count], urls, entries)
 
-        skipped = count_skips(lines.skip)
-        skipped[0] = 0  # the engine has yet to judge these
+        skipped = np.zeros(_REASONS, np.int64)
+        judging.count_skipped(lines.skip, skipped)
         views = Views(events, skipped, *columns)
         return Judged(block, requests, lines.skip, self._urls.texts(urls.entries), rows, views)
 

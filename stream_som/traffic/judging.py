@@ -299,3 +299,10 @@ def finish_events(
             event.has_capitals = url.has_capitals
             event.shape_key = mix(keys, widened(url.folder)) & 0xFFFFFFFF
     return with_own_id, nameless, views
+
+
+@kernel
+def count_skipped(skip: Array, counts: Array) -> None:
+    """Count lines by reason. Those with none are left for the engine, which has yet to judge."""
+    for reason in skip:
+        counts[reason] += reason != Skip.NONE.value

@@ -1,7 +1,7 @@
 """Spoils each part of a snapshot in turn, and runs whatever is still accepted.
 
-Run it as `python -m tests.storage.spoiling SNAPSHOT PART PARTS`, with bounds checks on. It prints
-each case before it tries it, so that a crash names its cause.
+Run it as `python -m tests.storage.spoiling SNAPSHOT N` to try every Nth case. It prints each case
+before it tries it, so that a crash names its cause.
 """
 
 import copy
@@ -94,7 +94,7 @@ def use(state, version, views):
     return True
 
 
-def main(path, part, parts):
+def main(path, every):
     with mock.patch.object(snapshot, "migrate") as skipped:
         stored = snapshot.load(path)
     version = skipped.call_args.args[1]
@@ -104,7 +104,7 @@ def main(path, part, parts):
     assert version <= FORMAT_VERSION and use(copy.deepcopy(stored), version, views)
     failures = refused = 0
     for number, (place, fault, value) in enumerate(cases(stored)):
-        if number % parts == part:
+        if number % every == 0:
             print(".".join(map(str, place)), fault, flush=True)
             signal.alarm(_SECONDS)
             try:
@@ -120,4 +120,4 @@ def main(path, part, parts):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     resource.setrlimit(resource.RLIMIT_DATA, (_BYTES, _BYTES))
-    sys.exit(bool(main(Path(sys.argv[1]), int(sys.argv[2]), int(sys.argv[3]))))
+    sys.exit(bool(main(Path(sys.argv[1]), int(sys.argv[2]))))

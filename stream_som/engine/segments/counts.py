@@ -13,7 +13,7 @@ from stream_som._native.column import Texts
 from stream_som._native.jit import helper, inlined, kernel
 from stream_som._native.scan import digest, prefetch, widened
 from stream_som._native.state import Stateful, require, require_counts, require_range, require_times
-from stream_som._native.tally import Tally, count, store_name
+from stream_som._native.tally import MIN_VISITORS, NAME_BYTES, Tally, count, store_name
 from stream_som.engine.segments.registry import SLOTS, Registry
 from stream_som.output.assignments import ASSIGNMENT, INTERESTS
 from stream_som.settings import MAX_GOALS
@@ -106,6 +106,10 @@ class Counts(Stateful):
         require_times(assigned["since"], "a segment's first view")
         require_range(assigned["days"], 0, 1 << 16, "a day")
         require(np.isfinite(self.hits), "a cell's hits are no number")
+        sites = self.sites.entries
+        require(np.isfinite(sites["weight"]), "a referrer's visits are no number")
+        require_range(sites["visitors"], 0, MIN_VISITORS + 1, "a referrer's people")
+        require_range(sites["length"], 0, NAME_BYTES + 1, "a referrer's length")
 
     def book(
         self, held: Array, passed: Array, placed: Array, sites: Texts, registry: Registry

@@ -88,7 +88,6 @@ class Admission(Stateful):
         """Judge rows until `most` page views have passed, or until `due_to_go` has work."""
         count = len(views.events)
         rows = Rows(views.events, views.visitors, views.cookies, views.pseudonyms, views.pages)
-        arrays = table.reserve(count, judging.id_bytes(rows))
         memory = judging.Memory(
             self.clock, self.doubted, self.recent, self.suspects, self.shapes, self.routes
         )
@@ -99,9 +98,9 @@ class Admission(Stateful):
             np.empty(count + MAX_DEPARTURES_PER_ROW, DEPARTED),
             np.zeros(1, COUNTS),
         )
-        judged = judging.judge_rows(
-            rows, arrays, memory, self._limits, stops, results, self._scratch
-        )
+        others = memory, self._limits, stops, results, self._scratch
+        while (judged := judging.judge_rows(rows, table.arrays, *others)) < 0:
+            table.reserve(count, -judged)
         passed, _, departed, recent_is_crowded, links_are_crowded = results.counts.item()
         if recent_is_crowded:
             self._prune_recent()
@@ -112,15 +111,16 @@ class Admission(Stateful):
     def due_to_go(self, table: VisitorTable, expiring: bool) -> Array | None:
         """A mask of the rows to forget now. Ask again after forgetting them, until it is None."""
         cap, (not_before, not_after) = self._limits.max_visitors, self._between_sweeps
-        if len(table) > cap:
-            return table.stalest(len(table) - cap + cap // _EVICTED_PART)
+        rows, holes = table.rows, table.holes
+        if rows - holes > cap:
+            return table.stalest(rows - holes - cap + cap // _EVICTED_PART)
         if expiring and not not_before <= self.now <= not_after:
             gone = self._sweep(table)
             if gone.any():
                 return gone
             if table.holes:
                 table.forget(gone)
-        elif judging.too_many_holes(table.holes, table.rows):
+        elif judging.too_many_holes(holes, rows):
             table.forget(np.zeros(table.rows, bool))
         return None
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_som._native.arrays import Array
-from stream_som._native.index import hash_of
+from stream_som._native.index import has_room, hash_of
 from stream_som._native.jit import helper, inlined, kernel
 from stream_som._native.scan import digest, mix, peek, prefetch, widened
 from stream_som.engine.visitors.background import MOMENT_SECONDS, is_automatic, note_shape
@@ -96,8 +96,8 @@ def too_many_holes(holes: int, rows: int) -> bool:
     return holes > rows // 16 + _SPARE_HOLES
 
 
-@kernel
-def id_bytes(rows: Rows) -> int:
+@helper
+def _id_bytes(rows: Rows) -> int:
     """The most bytes that the rows could add to the table's ids."""
     total = 0
     for ids in (rows.visitors, rows.cookies, rows.pseudonyms):
@@ -116,7 +116,14 @@ def judge_rows(
     results: Results,
     scratch: Scratch,
 ) -> int:
-    """Judge rows until a stop is reached or a table needs tending. Returns how many."""
+    """Judge rows until a stop is reached or a table needs tending. Returns how many.
+
+    If the table may lack room, nothing is done, and the result is minus the bytes to reserve.
+    """
+    length = _id_bytes(rows) + 1
+    fits = table.ids.size[0] + len(rows.events) <= len(table.records)
+    if not (fits and has_room(table.ids, len(rows.events), length)):
+        return -length
     clock, counts = memory.clock[0], results.counts[0]
     for row in range(-AHEAD, len(rows.events)):
         hashes = scratch.hashes[row % AHEAD]

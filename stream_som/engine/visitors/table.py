@@ -91,7 +91,7 @@ class VisitorTable(Stateful):
 
     @property
     def holes(self) -> int:
-        return int(self._holes[0])
+        return int(self._holes.item())
 
     @property
     def live(self) -> Array:
@@ -111,15 +111,17 @@ class VisitorTable(Stateful):
         row = value_of(self.links, digest_of(byte_array(id_), 0))
         return row if row >= 0 and self.records["role"][row] != Role.HOLE else None
 
-    def reserve(self, visitors: int, id_bytes: int) -> TableArrays:
-        """The arrays, with room for so many new visitors whose ids have this total length."""
+    @property
+    def arrays(self) -> TableArrays:
+        return TableArrays(self.ids.arrays, self.records, self.links, self._holes)
+
+    def reserve(self, visitors: int, id_bytes: int) -> None:
+        """Make room for so many new visitors, whose ids have this total length."""
         rows = self.rows
-        if rows + visitors > len(self.records):
-            self.records = grown(self.records, rows + visitors, rows)
-            for name, column in self.columns.items():
-                self.columns[name] = grown(column, len(self.records), rows)
-        ids = self.ids.reserve(visitors, id_bytes)
-        return TableArrays(ids, self.records, self.links, self._holes)
+        self.records = grown(self.records, rows + visitors, rows)
+        for name, column in self.columns.items():
+            self.columns[name] = grown(column, len(self.records), rows)
+        self.ids.reserve(visitors, id_bytes)
 
     def erase(self, numbers: Array) -> None:
         """Wipe the ids and values of visitors whom admission has reported as departed."""
