@@ -7,7 +7,7 @@ import numpy as np
 
 from stream_som._native.arrays import Array
 from stream_som._native.column import Texts
-from stream_som._native.state import State, require
+from stream_som._native.state import State, require, require_range
 
 _NAMED_MARK = "\x02"
 _GOALS, _MIN_VISITORS = 8, 5
@@ -37,6 +37,7 @@ def upgrade(engine: State, settings: State) -> None:
     settings.pop("sections.split_share", None)
     old, ledger, table = engine["model"], engine.pop("ledger"), engine["visitors"]
     registry, records = old["registry"], table["records"]
+    require_range(registry["heirs"], 0, len(registry["ids"]), "an heir")  # bincount trusts them
     engine["sections"] = _sections(old, table) if engine["ordered"] else _waiting_sections(engine)
     table["columns"] = _columns(records, registry["heirs"])
     del table["histories"]
@@ -44,6 +45,9 @@ def upgrade(engine: State, settings: State) -> None:
     engine["counts"]["accounts"] = _accounts(
         ledger["accounts"], table["columns"]["held"], registry["heirs"]
     )
+    # The goals of waiting views were counted as unassigned, and now count when the warm-up ends.
+    reached = np.unpackbits(engine["waiting"]["goals"][:, None], axis=1, bitorder="little")
+    engine["counts"]["accounts"]["conversions"][-1] -= reached.sum(axis=0, dtype=np.int64)
     engine["model"] = dict.fromkeys(_FRESH_MODEL) | {
         "age": min(engine["learned"], settings["map.warmup"]),
         "map": {"grid": None, "slot_of_cell": old["map"]["slot_of_cell"], "page_sums": None},
