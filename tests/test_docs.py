@@ -1,20 +1,20 @@
 """The manual's examples run, and it names everything there is."""
 
 import doctest
-import os
 import re
-import subprocess
-import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 
+from devtools import tutorial
 from stream_som import Segmenter
 from stream_som.logs.requests import Skip
 from stream_som.service.http.metrics import registry_for
+from stream_som.service.lookup.replica import Replica
+from stream_som.service.lookup.routes import Lookups
 from stream_som.service.status import Status
 from stream_som.settings import Settings
+from stream_som.traffic.live import LiveRequests
 from tests.support import QUICK, ROOT, site_lines
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -34,16 +34,28 @@ def test_python_examples(name):
     assert tried > failed == 0
 
 
-def test_the_tutorial(tmp_path):
-    """Each line shown after a command must be somewhere in its output."""
-    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
-    steps = "".join(blocks(ROOT / "docs/tutorial.md", "console")).split("$ ")[1:]
+def shape(line):
+    """A line of output, without what a small change to the model would change."""
+    for part, mark in (
+        (r'(?<="visitor":")\w+|^"[0-9a-f]{16}"', "ID"),
+        (r'(?<=X-Interests: ).+|\[\{"+segment.*\]', "INTERESTS"),
+        (r"/[a-z]+( \+ /[a-z]+)*", "NAME"),
+        (r"\d[\d,.]*", "0"),
+    ):
+        line = re.sub(part, mark, line)
+    return line.split()
+
+
+def test_the_tutorial(tmp_path, need):
+    """`python -m devtools.tutorial` pastes today's output into the page."""
+    need("curl")
+    steps = tutorial.steps(tutorial.PAGE.read_text())
     assert len(steps) >= 10
-    for command, *shown in map(str.splitlines, steps):
-        output = subprocess.check_output(
-            command, shell=True, cwd=tmp_path, env=environment, text=True
-        )
-        assert [text for text in shown if text not in output] == [], command
+    printed = tutorial.outputs([step.command for step in steps], tmp_path)
+    for (command, shown), lines in zip(steps, printed, strict=True):
+        shapes = [shape(line) for line in (*lines, tutorial.CUT)]
+        assert [line for line in shown if shape(line) not in shapes] == [], command
+        assert bool(shown) == bool(lines), command
 
 
 def test_settings_examples_are_accepted():
@@ -52,17 +64,22 @@ def test_settings_examples_are_accepted():
     assert all(Segmenter(example).engine.settings != Settings() for example in examples)
 
 
+def metric_names(collector):
+    families = (f for f in collector.collect() if f.name.startswith("stream_som_"))
+    return [f.name.removeprefix("stream_som_") + "_total" * (f.type == "counter") for f in families]
+
+
 def test_every_setting_reason_and_metric_is_documented():
     segmenter, status = Segmenter(QUICK), Status(60)
     segmenter.process(site_lines(3000))
     status.own(segmenter.engine)
-    families = [f for f in registry_for(status).collect() if f.name.startswith("stream_som_")]
+    replica = Replica(Settings())
+    lookups = Lookups(replica, LiveRequests(Settings(), b"key"), "127.0.0.1")
     manual = "".join(page.read_text() for page in PAGES)
     for text, names in {
         manual: [*Settings().flat(), *(skip.name.lower() for skip in Skip if skip)],
-        text_of("operations.md"): [
-            f.name.removeprefix("stream_som_") + "_total" * (f.type == "counter") for f in families
-        ],
+        text_of("operations.md"): metric_names(registry_for(status)),
+        text_of("lookups.md"): metric_names(replica) + metric_names(lookups),
     }.items():
         assert [name for name in names if f"`{name}`" not in text] == []
 

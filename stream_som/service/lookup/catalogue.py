@@ -1,10 +1,9 @@
 """The segment catalogue, arranged for look-ups."""
 
+import json
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
-
-import msgspec
 
 GENERAL = 0
 
@@ -32,7 +31,7 @@ class Catalogue:
         """The live segments, largest first, and then the retired ones."""
         live = sorted(self._live.values(), key=lambda entry: -entry.get("visitors", 0))
         retired = [entry for id_, entry in sorted(self._entries.items()) if id_ not in self._live]
-        return msgspec.json.encode(live + retired)
+        return json.dumps(live + retired, ensure_ascii=False).encode()
 
     def heir(self, segment: int) -> int:
         """The segment that stands for this one now: itself, unless it is retired."""

@@ -56,9 +56,9 @@ def test_from_an_exclusion_on_nothing_names_the_section(log, tmp_path):
     state = tmp_path / "state"
     caught_up(follower(log, state)).close()
     written, food = len(rows_in(state)), table(state)["reader1"]
-    port = answering(log, state, {"pages.exclude": ["/food"]})
+    port = answering(log, state, {"pages.exclude": ["/food"], "goals.won": "/sport/1"})
     assert food not in table(state).values()
-    answers = [get(port, path)[1] for path in ("/segments", "/visitors/reader1")]
+    answers = [json.loads(get(port, path)[1]) for path in ("/segments", "/visitors/reader1")]
     assert "food" not in json.dumps([rows_in(state)[written:], answers])
     assert segment_of(port, X_Original_URI="/food/1") == ("0", "general", "")
 
