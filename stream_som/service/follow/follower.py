@@ -83,9 +83,9 @@ class Follower:
         self._erase_again = progress.erase_again if progress else ()
         if progress and progress.categories is not None and start.settings.sections.categories:
             start.front.use_categories(progress.categories)
-        self._save()
         self._status.own(self._engine)
         self._process(Views.erasures([]))  # changed settings may have visitors to publish again
+        self._save()
         self._status.waiting_for = ""
 
     def close(self) -> None:

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from devtools.broker import free_port
+from stream_som import Segmenter
 from stream_som.service.http import server
 from tests.service.follow.logs import Log
 from tests.service.follow.running import caught_up, follower, rows_in
@@ -58,6 +59,7 @@ def test_from_an_exclusion_on_nothing_names_the_section(log, tmp_path):
     written, food = len(rows_in(state)), table(state)["reader1"]
     port = answering(log, state, {"pages.exclude": ["/food"], "goals.won": "/sport/1"})
     assert food not in table(state).values()
+    assert "food" not in json.dumps(Segmenter.load(state / "snapshot.som").summary()["segments"])
     answers = [json.loads(get(port, path)[1]) for path in ("/segments", "/visitors/reader1")]
     assert "food" not in json.dumps([rows_in(state)[written:], answers])
     assert segment_of(port, X_Original_URI="/food/1") == ("0", "general", "")
