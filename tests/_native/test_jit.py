@@ -20,6 +20,13 @@ def last(numbers):
 logging.basicConfig(level="INFO")
 print(last(numpy.arange(9)[:4]))
 """
+QUICK_FIT = """
+from stream_som.cli.main import main
+from stream_som.engine import model
+
+model._FIT_SAMPLE = 100  # plain Python takes half a minute over the real one
+main()
+"""
 
 
 def python(*arguments, **environment):
@@ -53,15 +60,15 @@ def test_a_cache_that_cannot_be_written_is_one_warning(script):
 
 
 def test_a_replay_gives_the_same_answer_without_the_compiler(tmp_path):
-    log = write_log(tmp_path / "access.log", site_lines(1200))
+    log = write_log(tmp_path / "access.log", site_lines(800))
     small = set_options({"map.warmup": 100, "map.revise_every": 100, "map.rows": 3, "map.cols": 4})
     answers = []
     for disabled in "01":
         out = tmp_path / disabled
-        arguments = ["-m", "stream_som", "replay", log, "--no-report", "--out", out, *small]
+        arguments = ["-c", QUICK_FIT, "replay", log, "--no-report", "--out", out, *small]
         run = python(*arguments, NUMBA_DISABLE_JIT=disabled)
         assert run.returncode == 0, run.stderr
         assignments = (out / "assignments.jsonl").read_text().splitlines()
         answers.append((run.stdout, list(map(json.loads, assignments))))
     assert answers[0] == answers[1]
-    assert len(answers[0][1]) > 50
+    assert len(answers[0][1]) > 30

@@ -35,6 +35,7 @@ _TEMPLATES.globals.update(
     daily_bars=pictures.daily_bars,
     line=pictures.line,
     period=words.period,
+    partial_days=words.partial_days,
 )
 _TEMPLATES.filters.update(
     number="{:,.0f}".format,

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 _HOUR, _DAY = 3600, 86_400
 _TITLE_ENDING = re.compile(r".*( [|\u2013\u2014·-] .+)")
-_AFTER_SEPARATOR = re.compile(r"(?<=\w[/_+])")
+_AFTER_SEPARATOR = re.compile(r"(?<=\w[_+])")
 
 
 def counted(count: float, noun: str) -> str:
@@ -59,6 +59,15 @@ def period(first: str, last: str) -> str:
     return f"{' '.join(start[: 3 - shared])} to {day(last)}"
 
 
+def partial_days(first: str, last: str) -> set[str]:
+    """The days at the ends of a period of which it leaves out an hour or more.
+
+    >>> partial_days("2026-03-01T00:10:00Z", "2026-03-09T11:00:00Z")
+    {'2026-03-09'}
+    """
+    return {time[:10] for time, hour in ((first, "00"), (last, "23")) if time[11:13] != hour}
+
+
 def seconds_between(first: str, last: str) -> float:
     return (datetime.fromisoformat(last) - datetime.fromisoformat(first)).total_seconds()
 
@@ -95,11 +104,15 @@ def shared_ending(titles: Iterable[str]) -> str:
 
 
 def breakable(path: str) -> Markup:
-    """A long address wraps between its words."""
-    return Markup("<wbr>").join(_AFTER_SEPARATOR.split(path))
+    """An address whose folders keep their order in any script, and which wraps between words."""
+    folders = (Markup("<wbr>").join(_AFTER_SEPARATOR.split(part)) for part in path.split("/"))
+    return Markup("/").join(part and Markup("<bdi>{}</bdi><wbr>").format(part) for part in folders)
 
 
 def name(text: str) -> Markup:
-    """Each part of a segment's name keeps its own direction of writing."""
-    parts = (Markup("<bdi>{}</bdi>").format(breakable(part)) for part in text.split(" + "))
+    """Each part of a segment's name, a folder or a phrase, keeps its own direction of writing."""
+    parts = (
+        Markup("<bdi>{}</bdi>").format(breakable(p) if p[:1] == "/" else p)
+        for p in text.split(" + ")
+    )
     return Markup(" + ").join(parts)

@@ -17,7 +17,8 @@
   }
 
   function pageItem([path, title]) {
-    const address = element("bdi", path);
+    const folders = path.split("/").flatMap((folder) => ["/", element("bdi", folder)]).slice(1);
+    const address = element("bdi", ...folders); // so that right-to-left folders keep their order
     address.dir = "ltr";
     return title ? element("li", element("bdi", title), element("small", address)) : element("li", address);
   }
