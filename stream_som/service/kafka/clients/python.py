@@ -14,7 +14,6 @@ from kafka import (
     TopicPartition,
     errors,
 )
-from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 
 from stream_som.service.kafka.clients import python_patches as patches
@@ -184,7 +183,7 @@ class _Member(_Consumer, ConsumerRebalanceListener):  # type: ignore[misc]
                 # Eager, so that each generation calls back. librdkafka shares only round-robin.
                 "partition_assignment_strategy": (
                     StickyPartitionAssignor,
-                    RoundRobinPartitionAssignor,
+                    patches.RoundRobin,
                 ),
             },
             session_timeout_ms=session_ms,

@@ -3,16 +3,19 @@
 Each has a test that fails once the library no longer needs it.
 """
 
+import itertools
 import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from kafka import errors
 from kafka.consumer.fetcher import Fetcher
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.net.compat import KafkaNetClient
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.producer.producer_batch import ProducerBatch
 from kafka.producer.transaction_manager import InitProducerIdHandler
+from kafka.protocol.consumer.metadata import ConsumerProtocolAssignment
 from kafka.record.default_records import DefaultRecord, DefaultRecordBatch
 from kafka.record.memory_records import MemoryRecordsBuilder
 
@@ -74,6 +77,24 @@ def _keeping_type(handle: Callable[[Any, Any], None]) -> Callable[[Any, Any], No
 for _transport in (KafkaTCPTransport, KafkaSSLTransport):
     _transport._sock_recv = _answer_first(_transport._sock_recv)
 InitProducerIdHandler.handle_response = _keeping_type(InitProducerIdHandler.handle_response)
+
+
+class RoundRobin(RoundRobinPartitionAssignor):  # type: ignore[misc]
+    """The client's own crashes if members have different topics, as `forget` and `serve` do."""
+
+    @classmethod
+    def assign(cls, cluster: Any, members: Any) -> dict[str, Any]:
+        wanted = {member.member_id: member.metadata.topics for member in members}
+        given: dict[str, dict[str, list[int]]] = {name: {} for name in wanted}
+        turns = itertools.cycle(sorted(wanted))
+        for topic in sorted(set().union(*wanted.values())):
+            for number in sorted(cluster.partitions_for_topic(topic) or ()):
+                taker = next(name for name in turns if topic in wanted[name])
+                given[taker].setdefault(topic, []).append(number)
+        return {
+            name: ConsumerProtocolAssignment(cls.version, list(own.items()), b"")
+            for name, own in given.items()
+        }
 
 
 def keep_joining(consumer: Any) -> None:

@@ -8,6 +8,7 @@ from unittest.mock import Mock
 
 import pytest
 from kafka import ConsumerRebalanceListener, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.net.transport import KafkaSSLTransport, KafkaTCPTransport
 from kafka.producer.transaction_manager import InitProducerIdHandler
 
@@ -109,3 +110,22 @@ def test_a_poll_still_unpacks_every_record(deployment):
 def test_the_producer_still_has_no_way_to_send_many_records_at_once():
     sending = {name for name in dir(KafkaProducer) if name.startswith(("send", "produce"))}
     assert sending == {"send", "send_offsets_to_transaction"}
+
+
+def test_round_robin_still_crashes_on_members_with_different_topics():
+    def assigned(assignor, first_topics):
+        members = [
+            Mock(member_id=name, group_instance_id=None, metadata=Mock(topics=topics))
+            for name, topics in (("a", first_topics), ("b", ["in", "views"]))
+        ]
+        cluster = Mock(partitions_for_topic={"in": {0, 1, 2}, "views": {0}}.get)
+        return {name: own.partitions() for name, own in assignor.assign(cluster, members).items()}
+
+    with pytest.raises(KeyError):
+        assigned(RoundRobinPartitionAssignor, ["views"])
+    assert assigned(patches.RoundRobin, ["views"]) == {
+        "a": [("views", 0)],
+        "b": [("in", 0), ("in", 1), ("in", 2)],
+    }
+    same = ["in", "views"]
+    assert assigned(patches.RoundRobin, same) == assigned(RoundRobinPartitionAssignor, same)
