@@ -152,8 +152,10 @@ def _number_keys(
 
     If it may lack room, nothing is done, and the result is minus the bytes to reserve.
     """
-    # The fields of different rows never overlap, so no batch needs more than the text.
-    length = len(fields) * (len(text) + len(rows)) + 1
+    length = 1
+    for row in rows:
+        for field in fields:
+            length += spans[row, field, 1] - spans[row, field, 0] + 1
     if not has_room(index, len(rows), length):
         return -length
     # A row's hash waits in `entries` for some rows, while its slot comes from memory.

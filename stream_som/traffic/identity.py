@@ -35,7 +35,9 @@ class Pseudonyms:
 
     def __call__(self, keys: list[bytes]) -> Results:
         """For each run of `fields`, the `network` of `views.EVENT`, and the pseudonym."""
-        addresses = list(map(self.address, keys[0::3], keys[1::3]))
+        addresses, forwarded = keys[0::3], keys[1::3]
+        if any(forwarded) or b"".join(addresses).translate(None, _IPV4_BYTES):
+            addresses = list(map(self.address, addresses, forwarded))
         networks = np.empty(len(addresses), np.uint16)
         _hash_addresses(Texts.of(b"\n".join([*addresses, b""])), self._network_seed, networks)
         return Results(networks, (self.pseudonyms(addresses, keys[2::3]),))
