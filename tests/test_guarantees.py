@@ -172,6 +172,8 @@ def test_the_output_is_a_table_of_current_visitors(lines, model, bounds):
     assert len(table) == segmenter.summary()["visitors"]
     assert all(segmenter.assignment(id_)["cell"] == row["cell"] for id_, row in table.items())
     assert not any(map(segmenter.assignment, erased_at(SIZE)))
+    cells = np.bincount([row["cell"] for row in table.values()], minlength=30)
+    assert segmenter.engine.figures.cell_visitors.tolist() == cells.tolist()
 
 
 @pytest.mark.parametrize("place", [100, 1500], ids=["in the warm-up", "after it"])

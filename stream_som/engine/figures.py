@@ -108,6 +108,12 @@ class Figures:
         return self._engine.counts.hits.copy()
 
     @property
+    def cell_visitors(self) -> Array:
+        """How many assigned visitors each cell holds now."""
+        held = self._engine.visitors.column("held")
+        return np.bincount(held["cell"][held["segment"] > 0], minlength=self.lattice.cells)
+
+    @property
     def cell_pages(self) -> list[list[dict[str, Any]]]:
         return self.describe().cell_pages()
 
