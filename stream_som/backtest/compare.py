@@ -17,14 +17,17 @@ from stream_som.traffic.views import Views
 
 MAX_TRIALS = 64
 
+# Trials that agree on the parser's settings share a parser. Those that differ only in the engine's
+# share a whole front.
 _PARSER_KEYS = ("logs.", "identity.cookie", "identity.field")
-_BACK_KEYS = (
-    "map.", "profiles.", "segments.", "sections.max", "sections.min_share",
+_ENGINE_KEYS = (
+    "map.", "profiles.", "segments.", "publish.", "sections.max", "sections.min_share",
     "sections.navigation", "pages.repeat_minutes",
 )  # fmt: skip
 
 
 def _picked(choice: Mapping[str, Any], keys: tuple[str, ...], wanted: bool) -> str:
+    """The part of a trial's settings that is among `keys`, or else the rest, as a dict key."""
     return repr([item for item in choice.items() if item[0].startswith(keys) == wanted])
 
 
@@ -48,14 +51,14 @@ class Comparison:
         for choice, engine in zip(self._choices, self._engines, strict=True):
             engine.traced = True
             fronts = self._fronts.setdefault(_picked(choice, _PARSER_KEYS, True), {})
-            if (key := _picked(choice, _BACK_KEYS, False)) not in fronts:
+            if (key := _picked(choice, _ENGINE_KEYS, False)) not in fronts:
                 fronts[key] = Front(engine.settings, secret)
         self._first_front = next(iter(next(iter(self._fronts.values())).values()))
         self._checkup = Checkup(self._first_front)
 
     def run(self, blocks: Iterable[Block], rank_by: str) -> list[dict[str, Any]]:
         """The trials, best foresight first. `within_noise` marks those as good as the first."""
-        keys = [_picked(choice, _BACK_KEYS, False) for choice in self._choices]
+        keys = [_picked(choice, _ENGINE_KEYS, False) for choice in self._choices]
         for key, views in prefetched(self._views(blocks)):
             for own, engine, scores in zip(keys, self._engines, self._scores, strict=True):
                 if own == key:

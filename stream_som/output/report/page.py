@@ -58,19 +58,20 @@ class MapView(NamedTuple):
     u_matrix: Array
     visitors: Array  # in each cell
     pages: list[list[dict[str, Any]]]  # the leading ones of each cell
-    planes: dict[str, Array]  # for the busiest sections, how much each cell leans to it
+    planes: dict[str, Array]  # for the busiest sections, how much each cell reads it
 
     @classmethod
     def of(cls, engine: Engine) -> "MapView | None":
         figures = engine.figures
         if not figures.ordered:
             return None
-        visitors = np.zeros(figures.lattice.cells, int)
-        for batch in figures.table():
-            visitors += np.bincount(batch.rows["cell"], minlength=len(visitors))
-        segments, planes = figures.segment_of_cell, figures.planes(_PLANES)
         return cls(
-            figures.lattice, segments, figures.u_matrix, visitors, figures.cell_pages, planes
+            figures.lattice,
+            figures.segment_of_cell,
+            figures.u_matrix,
+            figures.cell_visitors,
+            figures.cell_pages,
+            figures.planes(_PLANES),
         )
 
 
