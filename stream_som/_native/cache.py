@@ -9,7 +9,6 @@ import hashlib
 import inspect
 import logging
 import pickle
-import re
 import sys
 import uuid
 from collections.abc import Callable
@@ -25,8 +24,7 @@ from numba.core.runtime import rtsys
 
 _log = logging.getLogger(__name__)
 
-_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(r"^from (stream_som(?:\.\w+)+) import (\([^)]*\)|.*)", re.MULTILINE)
+_PACKAGE = Path(__file__).parents[1]
 _OPTIONS_THAT_CHANGE_CODE = ("BOUNDSCHECK", "DEBUGINFO_DEFAULT", "OPT", "LOOP_VECTORIZE")
 
 
@@ -34,14 +32,15 @@ class KernelCache(NullCache):  # type: ignore[misc]
     """The compiled forms of one kernel."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._name = f"{function.__module__}.{function.__name__}"
-        self._sources = _fingerprint(Path(inspect.getfile(function)))
+        self.name = f"{function.__module__}.{function.__name__}"
+        # Read now, since a running service may outlive the sources that it has imported.
+        self._sources = _sources_digest(), Path(inspect.getfile(function)).read_bytes()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
             stored = pickle.loads(self._path(signature, context).read_bytes())
         except (OSError, EOFError, pickle.UnpicklingError):
-            _announce_compiling()
+            announce_compiling()
             return None
         rtsys.initialize(context)
         return CompileResult._rebuild(context, *stored)
@@ -50,7 +49,7 @@ class KernelCache(NullCache):  # type: ignore[misc]
         if compiled.library.has_dynamic_globals:  # addresses that hold in this process alone
             return
         path = self._path(signature, compiled.target_context)
-        unfinished = path.with_suffix(f".{uuid.uuid4().hex}")
+        unfinished = path.with_name(f".{uuid.uuid4().hex}.draft")
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             unfinished.write_bytes(serialize.dumps(compiled._reduce()))
@@ -59,11 +58,14 @@ class KernelCache(NullCache):  # type: ignore[misc]
             _warn_unwritable(error.strerror)
 
     def _path(self, signature: Any, context: Any) -> Path:
-        options = [getattr(numba.config, name) for name in _OPTIONS_THAT_CHANGE_CODE]
-        processor = context.codegen().magic_tuple()
-        key = repr([signature, options, processor, numba.__version__, sys.version])
-        digest = hashlib.sha256(key.encode()).hexdigest()[:16]
-        return _folder() / self._sources / f"{self._name}-{digest}.kernel"
+        return cache_path(self.name, signature, context.codegen().magic_tuple(), self._sources)
+
+
+def cache_path(name: str, *details: object) -> Path:
+    """A file in the cache, which changes with the details, the compiler and any of the sources."""
+    options = [getattr(numba.config, option) for option in _OPTIONS_THAT_CHANGE_CODE]
+    key = repr([details, options, numba.__version__, sys.version])
+    return _folder() / _sources_digest() / f"{name}-{_digest(key.encode())}"
 
 
 def _folder() -> Path:
@@ -71,21 +73,17 @@ def _folder() -> Path:
 
 
 @functools.cache
-def _fingerprint(path: Path) -> str:
-    """A digest of a module's source and of the package's modules that it imports from."""
-    sources, waiting = {}, [path]
-    while waiting:
-        if (path := waiting.pop()) not in sources and path.is_file():
-            sources[path] = path.read_text(encoding="utf-8")
-            for module, names in _IMPORT.findall(sources[path]):
-                folder = _ROOT / module.replace(".", "/")
-                waiting += [folder.with_suffix(".py")]
-                waiting += [folder / f"{name}.py" for name in re.findall(r"\w+", names)]
-    return hashlib.sha256("".join(sources.values()).encode()).hexdigest()[:16]
+def _sources_digest() -> str:
+    """A kernel may take a helper or a constant from any module."""
+    return _digest(b"\0".join(path.read_bytes() for path in sorted(_PACKAGE.rglob("*.py"))))
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
 
 
 @functools.cache
-def _announce_compiling() -> None:
+def announce_compiling() -> None:
     _log.info("Compiling kernels. Later runs find them cached.")
 
 

@@ -13,10 +13,12 @@ from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.registry import CPUDispatcher
 
 from stream_som._native.cache import KernelCache
 from stream_som._native.interpreted import interpreted
 from stream_som._native.linking import KernelCompiler, register_helper
+from stream_som._native.sharing import being_compiled_elsewhere
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -24,16 +26,29 @@ BOUNDS_CHECKED = bool(numba.config.BOUNDSCHECK or numba.config.DISABLE_JIT)
 
 # Kernels never allocate, so they run without Numba's reference counting, which would cost more
 # than their work. `fastmath` stays off: with it, weights differ between CPU types.
-_OPTIONS = {"_nrt": False, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS = {
+    "_nrt": False,
+    "nopython": True,
+    "nogil": True,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+class _Kernel(CPUDispatcher):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function, targetoptions=dict(_OPTIONS), pipeline_class=KernelCompiler)
+        self._cache = KernelCache(function)
+
+    def _compile_for_args(self, *arguments: Any) -> Any:
+        if being_compiled_elsewhere(self._cache.name):
+            return interpreted(self.py_func)
+        return super()._compile_for_args(*arguments)
 
 
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache the result on disk."""
-    if numba.config.DISABLE_JIT:
-        return cast(Function, interpreted(function))
-    compiled = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
-    compiled._cache = KernelCache(function)
-    return cast(Function, compiled)
+    return cast(Function, interpreted(function) if numba.config.DISABLE_JIT else _Kernel(function))
 
 
 def helper(function: Function) -> Function:

@@ -126,7 +126,7 @@ class _Helper(CPUDispatcher):  # type: ignore[misc]
 
 def register_helper(function: Callable[..., Any], **options: Any) -> None:
     """Let compiled code call a function. For Python, it stays as it is."""
-    options |= {"nopython": True, "no_cpython_wrapper": True}
+    options |= {"no_cpython_wrapper": True}
     helper = _Helper(function, targetoptions=options, pipeline_class=_HelperCompiler)
     _HELPERS.append(helper)
     infer_global(function, types.Dispatcher(helper))

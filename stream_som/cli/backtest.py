@@ -46,6 +46,7 @@ def replay(
     given = given_settings(config, pairs)
     if (frozen or drop_visitors) and not start:
         raise UserError(f"{'--frozen' if frozen else '--drop-visitors'} needs --from SNAPSHOT")
+    _compile_ahead(paths)
     from stream_som.backtest.replay import Replay
     from stream_som.logs.merge import LogSet
     from stream_som.output.report.table import summary_text
@@ -91,6 +92,7 @@ def compare(
     for key, values in (options.split_pair(pair, "--vary") for pair in vary):
         # A comma inside [a, list] does not end a value.
         varied.setdefault(key, []).extend(v.strip() for v in re.split(r",(?![^\[]*\])", values))
+    _compile_ahead(paths)
     from stream_som.backtest.compare import Comparison
     from stream_som.logs.merge import LogSet
     from stream_som.output.report.table import comparison_text
@@ -173,6 +175,13 @@ def members(snapshot_path: Path, segments: Sequence[int], out: Path | None) -> N
             write(frames, file)
     else:
         member_list.write_csv(frames, sys.stdout.buffer)
+
+
+def _compile_ahead(paths: Sequence[Path]) -> None:
+    from stream_som._native.sharing import compile_ahead
+
+    if all(path.exists() or path == Path("-") for path in paths):  # a slip is named at once
+        compile_ahead("stream_som.backtest.rehearsal")
 
 
 def _opened(snapshot_path: Path) -> tuple["Engine", "Engine"]:

@@ -2,11 +2,13 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 
 import pytest
 
+from stream_som.backtest.rehearsal import rehearse
 from tests.support import ROOT, set_options, site_lines, write_log
 
 READ_PAST_THE_END = """
@@ -26,6 +28,15 @@ from stream_som.engine import model
 
 model._FIT_SAMPLE = 100  # plain Python takes half a minute over the real one
 main()
+"""
+REHEARSAL = """
+from stream_som._native.jit import kernel
+
+@kernel
+def double(number):
+    return 2 * number
+
+print(double(21), f"compiled={len(double.stats.cache_misses)}")
 """
 
 
@@ -72,3 +83,26 @@ def test_a_replay_gives_the_same_answer_without_the_compiler(tmp_path):
         answers.append((run.stdout, list(map(json.loads, assignments))))
     assert answers[0] == answers[1]
     assert len(answers[0][1]) > 30
+
+
+def test_a_change_to_any_source_empties_the_cache(tmp_path):
+    shutil.copytree(ROOT / "stream_som", tmp_path / "stream_som")
+    code = "from stream_som._native.cache import cache_path; print(cache_path('kernel'))"
+    before = python("-P", "-c", code, PYTHONPATH=str(tmp_path)).stdout
+    (tmp_path / "stream_som/errors.py").write_text("LIMIT = 2")
+    assert python("-P", "-c", code, PYTHONPATH=str(tmp_path)).stdout not in (before, "")
+
+
+def test_rehearsals_compile_each_kernel_once_between_them(tmp_path):
+    (tmp_path / "tiny.py").write_text(REHEARSAL)
+    code = (
+        "from stream_som._native import sharing; sharing._cores = lambda: 2\n"
+        "for _ in range(2): sharing.compile_ahead('tiny')"
+    )
+    run = python("-c", code, PYTHONPATH=f"{ROOT}:{tmp_path}", NUMBA_CACHE_DIR=str(tmp_path))
+    assert sorted(run.stdout.splitlines()) == ["42 compiled=0", "42 compiled=1"]
+    assert len(list(tmp_path.glob("*/__main__.double-*"))) == 1
+
+
+def test_the_rehearsal_gets_as_far_as_the_scores():
+    assert rehearse()["scores"]["segments"]
