@@ -146,10 +146,10 @@ class FrontTask:
 
     def _read(self, lines: _Input) -> tuple[Views, Array, list[bytes]]:
         """The views, the place of each in the block, and the dead letters."""
-        views, places = [], []
+        views, places, nothing = [], [], Views.erasures([])
         letters = _DeadLetters(lines, self._topics.input, self._max_bytes)
         for part in self._start.front.read(lines.block):  # each is large, so none is kept
-            views.append(part.views)
+            views.append(Views.concat([part.views, nothing]))  # a copy, which holds no more
             places.append(part.requests.spans[part.rows, LINE, 0])
             self._checkup.observe(part)
             if self._topics.dead_letters:

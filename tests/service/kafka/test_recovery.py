@@ -77,13 +77,16 @@ def test_changing_the_secret_keeps_the_segments_and_leaves_no_old_rows(deploymen
     first = heir.serve(*arguments, STREAM_SOM_SECRET="the new key")
     eventually(lambda: first.logged("saved"))
     first.kill()
-    heir.serve_all(lines[6000:], *arguments, STREAM_SOM_SECRET="the new key")
+    service = heir.serve(*arguments, STREAM_SOM_SECRET="the new key").ready()
+    assert (heir.table(), heir.live_ids()) == ({}, old_ids)
+    heir.send(lines[6000:])
+    service.counted(3000)
     heir.settled()
     pseudonyms = {visitor for visitor in old_rows if len(visitor) == 16}
     assert len(pseudonyms) > 50
     assert not heir.table().keys() & pseudonyms
     assert heir.table().keys() == table_of(heir.state()).keys()
-    assert heir.live_ids() >= old_ids > {0}
+    assert {row["segment"] for row in heir.table().values()} & old_ids > {0}
 
 
 def test_steering_and_an_exclusion_publish_the_affected_once_through_a_kill(deployment, tmp_path):

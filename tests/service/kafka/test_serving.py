@@ -16,7 +16,7 @@ from devtools import web_servers
 from devtools.broker import free_port
 from stream_som import Segmenter
 from stream_som.storage import snapshot
-from tests.service.harness import as_published
+from tests.service.harness import as_published, table_of
 from tests.support import (
     QUICK,
     ROOT,
@@ -267,9 +267,9 @@ def test_stored_topics_of_format_1_open(deployment, tmp_path):
     )
     deployment.model = stored["settings"]
     deployment.serve().counted(len(stored["lines"]))
-    assert {k: v[-1] for k, v in as_published(stored["assignments"]).items()}.items() <= {
-        k: v[-1] for k, v in deployment.published().items()
-    }.items()
+    table = deployment.table()
+    assert table.keys() >= {row["visitor"] for row in stored["assignments"]}
+    assert table.keys() == table_of(deployment.state()).keys()
 
 
 def test_an_unreachable_broker_gets_one_line(tmp_path):

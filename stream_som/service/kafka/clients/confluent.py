@@ -134,7 +134,8 @@ class _Consumer:
         keys = _never_none(list(map(_Message.key, messages))) if self._with_keys else []
         sizes = np.fromiter(map(len, values), np.int64, len(values))
         fit = len(values) * _POLL_BYTES // (int(sizes.sum()) + 1)
-        self._room = min(max(fit, 16), 8 * self._room, _POLL_MESSAGES)
+        wanted = self._room * (8 if len(values) >= self._room else 1)  # only a full poll needs more
+        self._room = min(max(fit, 16), wanted, _POLL_MESSAGES)
         fetched: Fetched = []
         for start, end in _runs(messages):
             first, rows = messages[start], slice(start, end)

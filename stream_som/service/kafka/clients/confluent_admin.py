@@ -99,21 +99,24 @@ class Admin:
         asked = {ck.TopicPartition(*partition): spec for partition in partitions}
         level = ck.IsolationLevel.READ_UNCOMMITTED
         futures = self._client.list_offsets(asked, isolation_level=level, **_TIMELY)
-        return {
-            (own.topic, own.partition): self._result(future, own.topic).offset
-            for own, future in futures.items()
+        found = {
+            (p.topic, p.partition): self._result(f, p.topic).offset for p, f in futures.items()
         }
+        if ck.OFFSET_INVALID in found.values():  # with no error, if the broker dies meanwhile
+            raise Interrupted("Kafka gave no answer about a topic's offsets")
+        return found
 
     def delete_before(self, partition: Partition, offset: int) -> None:
         asked = [ck.TopicPartition(*partition, offset)]
         self._only(self._client.delete_records(asked, **_TIMELY), partition[0])
 
     def groups(self) -> dict[str, bool]:
+        listed = self._result(self._client.list_consumer_groups(**_TIMELY))
         states = ck.ConsumerGroupState
-        return {
-            group.group_id: group.state not in (states.EMPTY, states.DEAD, states.UNKNOWN)
-            for group in self._result(self._client.list_consumer_groups(**_TIMELY)).valid
-        }
+        if listed.errors and not listed.valid:
+            raise failure(listed.errors[0])
+        idle = (states.EMPTY, states.DEAD, states.UNKNOWN)
+        return {group.group_id: group.state not in idle for group in listed.valid}
 
     def committed(self, partitions: Sequence[Partition]) -> dict[Partition, Mark]:
         deadline = time.monotonic() + transaction_seconds(self._kafka) + 2 * REQUEST_SECONDS
