@@ -146,11 +146,14 @@ class FrontTask:
 
     def _read(self, lines: _Input) -> tuple[Views, Array, list[bytes]]:
         """The views, the place of each in the block, and the dead letters."""
-        views, places, nothing = [], [], Views.erasures([])
+        views, places = [Views.erasures([])], [np.zeros(0, np.int32)]
         letters = _DeadLetters(lines, self._topics.input, self._max_bytes)
         for part in self._start.front.read(lines.block):  # each is large, so none is kept
-            views.append(Views.concat([part.views, nothing]))  # a copy, which holds no more
-            places.append(part.requests.spans[part.rows, LINE, 0])
+            if len(part.rows):
+                views.append(part.views.take(np.arange(len(part.rows))))  # a copy of just these
+                places.append(part.requests.spans[part.rows, LINE, 0])
+            else:
+                views[0].skipped[:] += part.views.skipped
             self._checkup.observe(part)
             if self._topics.dead_letters:
                 letters.add(part)

@@ -167,7 +167,10 @@ class Owner:
             yield from self._inherit()
         counted = stored.engine.figures.lines.sum()
         self._saves.restored(manifest)
+        # Learning from views that another version has published could retire its segments.
+        stored.engine.frozen = diverges and stored.engine.figures.ordered
         yield from self._replay()
+        stored.engine.frozen = False
         self._report_saved(manifest, counted)
         if diverges:
             yield from self._keep_published_segments(manifest.output_topic)

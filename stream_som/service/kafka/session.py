@@ -45,6 +45,8 @@ class Session:
         self._positions = Positions(cluster, self._topics, self._status)
         self._erasures = ErasureList(cluster, self._topics)
         self._inbox = Inbox()
+        # The two halves' kernels run side by side. One lasting thread keeps to one heap.
+        self._parser = ThreadPoolExecutor(1)
         self._owner: Owner | None = None
         self._assignment = -1
         self._claimed = False  # whether the manifest has this instance's topics and key
@@ -58,6 +60,7 @@ class Session:
         self._member = cluster.library.member(instance.kafka, subscribed, transactional_id)
 
     def close(self) -> None:
+        self._parser.shutdown()
         self._drop_owner()
         self._status.waiting_for, self._status.lag = "reconnecting to Kafka", {}
         self._member.close()
@@ -168,9 +171,8 @@ class Session:
         owner, self._took_messages = self._owner, False
         batches = self._take_input()
         marks = {partition: Mark(batch.next_offset) for partition, batch in batches.items()}
-        with ThreadPoolExecutor(1) as pool:  # the halves' kernels can run side by side
-            parsing = pool.submit(self._parse, batches) if batches else None
-            transaction = owner.step() if owner else None
+        parsing = self._parser.submit(self._parse, batches) if batches else None
+        transaction = owner.step() if owner else None
         messages = parsing.result() if parsing else []
         if owner and transaction:
             first = {p: Mark(offset) for p, offset in (transaction.input_offsets or {}).items()}
