@@ -9,6 +9,7 @@ import numpy as np
 from stream_som._native.column import Texts
 from stream_som._native.state import State, require, require_range
 from stream_som._native.tally import MIN_VISITORS
+from stream_som.engine import tuning
 from stream_som.engine.model import Model
 from stream_som.engine.roster import Roster
 from stream_som.engine.segments.readings import RECENT_VIEWS
@@ -35,7 +36,9 @@ def adopt(model: Model, roster: Roster, sections: State, *, ordered: bool) -> No
     views = np.zeros(count * MIN_VISITORS, PASSED)  # each name has had its five people already
     views["person"], views["row"] = np.divmod(np.arange(len(views)), max(count, 1))
     refs = np.zeros(count + 1, PAGE_REF)
-    refs["node"][1:] = model.topics.find(texts, views, model.categories_bind)[:count]
+    refs["node"][1:] = model.topics.find(texts, views, -tuning.NEW_VIEWS, model.categories_bind)[
+        :count
+    ]
     refs["slot"][1:] = slots
     model.topics.nodes.unname(refs["node"])
     for part in roster.parts():

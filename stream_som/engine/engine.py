@@ -290,7 +290,9 @@ class Engine(Stateful):
 
     def _fit(self) -> None:
         now = self.admission.now
-        histories = self.roster.lately_seen(_FIT_VISITORS, now, self.model.random())
+        histories = self.roster.lately_seen(
+            _FIT_VISITORS, now, self.model.random(), tuning.NEWEST_VISITORS
+        )
         self.roster.retire(self.model.fit(histories, self.learned, now or self.last_time))
 
     def _schedule_revision(self) -> None:

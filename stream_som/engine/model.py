@@ -17,20 +17,25 @@ from stream_som._native.state import Stateful, require, require_range
 from stream_som.engine import tuning, viewing
 from stream_som.engine.segments.audience_map import AudienceMap, sums_by
 from stream_som.engine.segments.counts import PLACED
-from stream_som.engine.segments.grouping import GENERAL
+from stream_som.engine.segments.grouping import GENERAL, nearest_groups
 from stream_som.engine.segments.placing import Normalizer, Patches
 from stream_som.engine.segments.registry import SLOTS
 from stream_som.engine.segments.segments import Retirement, Segments
 from stream_som.engine.topics.features import PageTexts
 from stream_som.engine.topics.learner import HISTORY, TOPICS
 from stream_som.engine.topics.nodes import PAGE_REF, Kind
+from stream_som.engine.topics.novelty import Novelty
 from stream_som.engine.topics.topics import Topics
 from stream_som.engine.viewing import PROGRESS, Notes, Viewer, Visitors
 from stream_som.settings import Settings
 from stream_som.traffic.patterns import path_regex
 
-_SWITCHING_HEADROOM = 0.985  # the margin aims a little under the setting, since it wavers
+_SWITCHING_HEADROOM = 0.992  # the margin aims a little under the setting, since it wavers
 _REGROUP_EVERY, _NAME_EVERY = 2, 16  # revisions, once the model is no longer young
+_FUNNEL_RATE = 0.1  # of a page's views, that lead on to a goal
+_INHERITING = 4  # times the warm-up. So long, another model's ids wait for their audiences.
+_FIRST_MARGIN = 0.2  # over `segments.switching`. It starts high, to be under that from the start.
+_CENTRE_VIEWS = 512
 _FIT_SAMPLE = 6000  # views
 
 
@@ -53,6 +58,9 @@ class Model(Stateful):
         "sample",
         "age",
         "fitted_at",
+        "revised_at",
+        "must_fit",
+        "novelty",
     )
 
     def __init__(self, settings: Settings) -> None:
@@ -65,11 +73,13 @@ class Model(Stateful):
         self.segments = Segments(settings, self.topics.nodes)
         self.habit = 1.0  # 0 where the last page says most of the next, and 1 where all say as much
         self.echoes = np.zeros(2)  # how alike pages are that lie one view apart, and three
-        self.margin = np.full(1, 0.5)
+        self.margin = np.full(1, _FIRST_MARGIN / settings.segments.switching)
         self.progress = np.zeros(1, PROGRESS)
         self.sample = np.zeros((2 * tuning.SAMPLE, HISTORY), PAGE_REF)
         self.age = 0  # the page views that this learner has seen
-        self.fitted_at = 0  # its age at the last fit
+        self.fitted_at = self.revised_at = 0  # its age at the last fit, and the last revision
+        self.must_fit = False  # the site has changed more than the topics can follow
+        self.novelty = Novelty()
 
     @property
     def is_ordered(self) -> bool:
@@ -85,7 +95,7 @@ class Model(Stateful):
 
     @property
     def is_due_to_fit(self) -> bool:
-        return self.age >= 2 * self.fitted_at and 2 * self.fitted_at <= tuning.LAST_FIT_VIEWS
+        return self.must_fit or 2 * self.fitted_at <= min(self.age, tuning.LAST_FIT_VIEWS)
 
     def check(self) -> None:
         require_range(self.progress["sampled"], 0, len(self.sample) + 1, "the sample's length")
@@ -110,7 +120,7 @@ class Model(Stateful):
         sums = sums_by(slot_of_cell, SLOTS, self.map.page_sums[:, TOPICS:])
         patches = Patches(
             terms=self.normalizer.terms,
-            takes_roots=self.normalizer.kind == "rarity",
+            evens_out=self.normalizer.kind == "rarity",
             has_unit_length=self.normalizer.kind != "minmax",
             slots=slots,
             centres=centres.T.copy(),
@@ -120,12 +130,19 @@ class Model(Stateful):
             cells=cells,
             cell_weights=np.ascontiguousarray(self.map.weights[cells], np.float32),
             stand_ins=((sums[:, :-1] + 1e-6) / (sums[:, -1:] + 1e-6 * TOPICS)).astype(np.float32),
+            ids=registry.ids,
             shown=registry.shown,
             switching=_SWITCHING_HEADROOM * self._settings.segments.switching,
             margin=self.margin,
             scratch=np.zeros((2, 2 * TOPICS), np.float32),
         )
-        return Viewer(self.topics.arrays, patches, self.fade, tuning.OWN_TOPICS)
+        return Viewer(
+            self.topics.arrays,
+            patches,
+            self.fade,
+            self._settings.profiles.fade or tuning.FADES[1],
+            tuning.OWN_TOPICS,
+        )
 
     def wait(self, texts: PageTexts, views: Array, visitors: Visitors) -> None:
         """Take views into their visitors' histories, and learn nothing yet."""
@@ -152,7 +169,7 @@ class Model(Stateful):
         """Runs of views with their page nodes. Between two runs, nodes are evicted."""
         done = 0
         while done < len(views):
-            pages = self.topics.find(texts, views[done:], self.categories_bind)
+            pages = self.topics.find(texts, views[done:], self.age, self.categories_bind)
             yield slice(done, done + len(pages)), pages
             done += len(pages)
             if done < len(views):
@@ -184,17 +201,20 @@ class Model(Stateful):
         """Learn the topics from the start, from these visitors, and order or carry over the map."""
         random, is_first = self.random(), not self.fitted_at
         self.mark_navigation()
-        steps = steps_of(histories, _FIT_SAMPLE, random)
+        steps, latest = steps_of(histories, _FIT_SAMPLE, random), 0
+        if self.must_fit:  # what has just changed is still a small part of the week
+            newest, latest = histories[: tuning.NEWEST_VISITORS], _FIT_SAMPLE // 2
+            steps[:latest] = steps_of(newest, latest, random)
         cells = None if is_first else self.map.nearest(self._vectors(steps[:, 1:])[1])
-        self.topics.fit(histories, self.age)
-        self.fitted_at = self.age
+        self.topics.fit(histories, self.age, for_newcomers=self.must_fit)
+        self.fitted_at, self.revised_at, self.must_fit = self.age, self.age, False
         self.normalizer.learn(self._vectors(steps[:, 1:])[0], 0.0)
         vectors = self._vectors(steps[:, 1:])[1]
         if cells is None:
             self.map.order(vectors, random)
         else:
             self.map.carry_over(cells, vectors, random)
-        return self._regroup(steps, views, now, refitted=True)
+        return self._regroup(steps, latest, views, now, refitted=True)
 
     def revise(self, remembered: Array, views: int, now: int) -> Revision:
         """Let the map learn the latest views and the `remembered` visitors, and regroup it."""
@@ -206,23 +226,30 @@ class Model(Stateful):
             progress[name] *= tuning.REVISION_FADE
         self.segments.readings.traffic *= tuning.REVISION_FADE
         self.topics.revise()
-        steps = joined(
-            latest.ravel(), steps_of(remembered, max(len(latest), 50), random).ravel()
-        ).reshape(-1, HISTORY)
+        passed, self.revised_at = self.age - self.revised_at, self.age
+        jumped = self.novelty.has_jumped(latest, self.topics.nodes, self.age, passed)
+        self.must_fit = jumped and self.age > tuning.NEW_VIEWS
+        steps = _joined(latest, steps_of(remembered, max(len(latest), 50), random))
         order = random.permutation(len(steps))
         outlooks, vectors = self._vectors(steps[:, 1:])
         self.normalizer.learn(outlooks, tuning.REVISION_FADE)
         matches = self.map.learn(vectors[order])[np.argsort(order)]
         retired = []
         if self.is_young or progress["revision"] % _REGROUP_EVERY == 0:
-            retired = self._regroup(steps, views, now, refitted=False)
+            retired = self._regroup(steps, len(latest), views, now, refitted=False)
         self.changed()
         return Revision(matches[: len(latest)], np.count_nonzero(latest["node"], axis=1), retired)
 
     def hand_over(self, heirs: Array) -> None:
         """Give what each slot has to `heirs[slot]`."""
         readings = self.segments.readings
-        for slots in (self.map.slot_of_cell, self.topics.nodes.used["slot"], self.sample["slot"]):
+        for slots in (
+            self.map.slot_of_cell,
+            self.topics.nodes.used["slot"],
+            self.sample["slot"],
+            readings.recent["slot"],
+            readings.founding["slot"],
+        ):
             slots[:] = heirs[slots]
         readings.traffic[heirs != np.arange(SLOTS)] = 0.0
         self.changed()
@@ -233,16 +260,24 @@ class Model(Stateful):
         owners = self.map.slot_of_cell == GENERAL
         self.map.page_sums[owners] = 0.0
 
+    def _centre_on_readings(self) -> None:
+        """Put each segment's centre at the mean vector of the pages that lately led to it."""
+        live = self.segments.registry.live
+        read = self.segments.readings.recent[live, :_CENTRE_VIEWS]
+        read = np.concatenate([read, self.segments.readings.founding[live]], axis=1)
+        own = (read["slot"] == live[:, None]) & (self.topics.nodes.alive(read) > 0)
+        # Founding pages count only where there are no others.
+        weights = own * np.where(np.arange(read.shape[1]) < _CENTRE_VIEWS, 1.0, 1e-3) + 1e-9
+        vectors = self._vectors(read.reshape(-1, 1))[1].reshape(*read.shape, TOPICS)
+        sums = np.einsum("sv,svk->sk", weights, vectors)
+        self.segments.centres[live] = sums / weights.sum(axis=1, keepdims=True)
+
     def start_from_readings(self) -> None:
         """Lay out the map and its centres for segments that are known only by what they read."""
         segments, self.fitted_at = self.segments, self.age
         self.mark_navigation()
         self.changed()
-        live = segments.registry.live
-        read = segments.readings.founding[live]
-        vectors = self._vectors(read.reshape(-1, 1))[1].reshape(*read.shape, TOPICS)
-        segments.centres[live] = vectors.mean(axis=1)
-        segments.centres[GENERAL] = vectors.mean(axis=(0, 1))
+        self._centre_on_readings()
         self.map.grid.set_weights(segments.centres[self.map.slot_of_cell])
         self.map.grid.rules["seeds"] = 0
         self.map.rest()
@@ -255,9 +290,14 @@ class Model(Stateful):
         paths = pl.Series([nodes.name(node) for node in named], dtype=pl.String).str.replace(
             "^[^/]*", ""
         )
+        records = nodes.records[named]
+        # Most who reach a goal pass through a checkout, and it says nothing of their interests.
+        funnel = records["goals"] > np.maximum(
+            records["goals"].max(initial=0) / 2, _FUNNEL_RATE * records["views"] + 5
+        )
         nodes.records["is_navigation"][named] = (
-            paths.str.contains(self._navigation) | (paths == "/")
-        ).to_numpy()
+            funnel | (paths.str.contains(self._navigation) | (paths == "/")).to_numpy()
+        )
 
     def _measure_habit(self, steps: Array, kept: float) -> None:
         """On some sites the last page says most, and on others the habit does.
@@ -266,29 +306,30 @@ class Model(Stateful):
         against how often it does as the last one, both beyond chance.
         """
         pages = self.topics.nodes.alive(steps[:, :4])
-        slots = self.topics.nodes.records["slot"][pages[pages.all(axis=1)]]
+        records = self.topics.nodes.records
+        slots = records["slot"][pages[((pages > 0) & ~records["is_navigation"][pages]).all(axis=1)]]
         chance = np.square(np.bincount(slots.ravel())).sum() / max(16 * len(slots), 1)
         self.echoes[:] = kept * self.echoes + (slots[:, 1::2] == slots[:, :1]).sum(axis=0) - chance
         lasting = self.echoes[1] / self.echoes[0] if self.echoes[0] > 0 else 0.0
         self.habit = float(np.interp(lasting, tuning.LASTING, (0.0, 1.0)))
         self.changed()
 
-    def _regroup(self, steps: Array, views: int, now: int, *, refitted: bool) -> list[Retirement]:
+    def _regroup(
+        self, steps: Array, latest: int, views: int, now: int, *, refitted: bool
+    ) -> list[Retirement]:
         segments, revision = self.segments, int(self.progress["revision"][0])
         registry, pages = segments.registry, steps[:, 1]
         vectors = self._vectors(steps[:, 1:2])[1]
         outlooks = self._vectors(steps[:, 1:2], sequels_only=True)[0]
         page_cells, cells = (
-            self.map.count_pages(vectors, outlooks),
+            self.map.count_pages(vectors, outlooks, latest),
             self.map.cells(self.topics.moves, self.habit),
         )
-        if refitted:  # the centres are in terms of the old topics
-            sums = sums_by(
-                self.map.slot_of_cell,
-                SLOTS,
-                np.hstack([cells.points, np.ones((len(cells.points), 1))]) * cells.weights[:, None],
-            )
-            segments.centres[:] = sums[:, :-1] / np.maximum(sums[:, -1:], 1e-300)
+        if refitted and len(registry.live) > 1:  # the centres were in terms of the old topics
+            self._centre_on_readings()
+            segments.centres[GENERAL] = np.einsum("c,ck->k", cells.weights, cells.points)
+            nearest = nearest_groups(cells.points, segments.centres[registry.live])
+            self.map.slot_of_cell[:] = registry.live[nearest]
         origins = segments.origins(lambda refs: self._vectors(refs)[1], revision)
         new, retired = segments.regroup(
             cells, self.map.slot_of_cell, origins, self.habit, views, now
@@ -298,7 +339,7 @@ class Model(Stateful):
         for slot in new if segments.readings.recent_count[GENERAL] else [GENERAL, *new]:
             segments.readings.start(slot, pages[self.map.slot_of_cell[page_cells] == slot])
             segments.readings.found(slot, pages[self.map.slot_of_cell[page_cells] == slot])
-        if new or retired or refitted or revision % _NAME_EVERY == 0:
+        if new or retired or refitted or registry.inherited or revision % _NAME_EVERY == 0:
             registry.refresh()
             self.mark_navigation()
             retired += self.review(new, now)
@@ -323,7 +364,8 @@ class Model(Stateful):
             self.place_pages()
             survey = segments.survey()
         if registry.inherited:
-            segments.claim_inherited(survey, new, now)
+            last_call = self.age >= _INHERITING * self._settings.map.warmup
+            segments.claim_inherited(survey, new, now, last_call=last_call)
         segments.name(survey)
         return retired
 
@@ -334,6 +376,10 @@ class Model(Stateful):
         refs = np.zeros(len(pages), PAGE_REF)
         refs["node"], refs["generation"] = pages, used["generation"][pages]
         viewing.place_pages(self.viewer, refs)
+
+
+def _joined(first: Array, second: Array) -> Array:
+    return joined(first.ravel(), second.ravel()).reshape(-1, HISTORY)
 
 
 def steps_of(histories: Array, count: int, random: np.random.Generator) -> Array:

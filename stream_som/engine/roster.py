@@ -70,7 +70,9 @@ class Roster:
         rows = self.table.rows
         return (np.arange(first, min(first + size, rows)) for first in range(0, rows, size))
 
-    def lately_seen(self, most: int, now: int, random: np.random.Generator) -> Array:
+    def lately_seen(
+        self, most: int, now: int, random: np.random.Generator, newest: int = 0
+    ) -> Array:
         """The histories of some visitors, if possible ones of this week who took a second step."""
         table, draws = self.table, _DRAWS_PER_VISITOR * most
         rows = (
@@ -78,6 +80,9 @@ class Roster:
             if table.rows <= draws
             else random.integers(table.rows, size=draws)
         )
+        if 0 < newest < table.rows:  # these come first, whatever the draw
+            latest = np.sort(np.argsort(table.live["time"], kind="stable")[-newest:])
+            rows = np.concatenate([latest, rows[~np.isin(rows, latest)]])
         views = table.records["views"][rows]
         wanted = (
             views > 0,

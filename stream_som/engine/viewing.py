@@ -8,6 +8,7 @@ from stream_som._native.arrays import Array
 from stream_som._native.jit import helper, inlined, kernel
 from stream_som._native.lanes import store
 from stream_som._native.scan import mix, prefetch, widened
+from stream_som.engine import tuning
 from stream_som.engine.segments.placing import (
     Patches,
     adjust_margin,
@@ -18,10 +19,11 @@ from stream_som.engine.segments.placing import (
 )
 from stream_som.engine.segments.readings import FOUNDING_VIEWS, RECENT_VIEWS
 from stream_som.engine.topics.learner import HISTORY, TopicArrays, guess, is_young, learn, outlook
-from stream_som.engine.topics.nodes import TICK_VIEWS
+from stream_som.engine.topics.nodes import TICK_VIEWS, learner_of
 
 PROFILE = np.dtype(
     [
+        ("id_bits", "u1"),  # from the patch's id. A retirement changes it, and is a switch too.
         ("patch", "u1"),  # the slot held, before any steering, plus one; zero before that
         ("teaches", "?"),  # false for a fleet's visitors
     ]
@@ -42,6 +44,7 @@ class Viewer(NamedTuple):
     topics: TopicArrays
     patches: Patches
     fade: float
+    regular_fade: float  # for a visitor with many views
     own_topics: float
 
 
@@ -98,19 +101,21 @@ def remember_views(
 @helper
 def _place_page(viewer: Viewer, alone: Array) -> None:
     """Find where a page leads by itself. `alone` is a history of that page only."""
-    topics, patches, _, own_topics = viewer
+    topics, patches, _, _, own_topics = viewer
     vector = normalized(patches, outlook(topics, alone, 1.0, own_topics, patches.stand_ins))
     record = topics.records[alone[0].node]
-    record.slot = alone[0].slot = nearest_patch(patches, vector, -1)
+    record.slot = alone[0].slot = nearest_patch(patches, vector, -1, 1)
     record.cell = nearest_cell(patches, vector, widened(record.slot))[0]
 
 
 @helper
-def _place_visitor(viewer: Viewer, history: Array, held: int, out: Any) -> int:
+def _place_visitor(viewer: Viewer, history: Array, held: int, views: int, out: Any) -> int:
     """Fill in a `PLACED` row, and return the visitor's slot before any steering."""
-    topics, patches, fade, own_topics = viewer
+    topics, patches, fade, _, own_topics = viewer
+    # The more someone has read, the more their habit says, and the less their last page.
+    fade += (viewer.regular_fade - fade) * min(views / tuning.REGULAR_VIEWS, 1.0)
     vector = normalized(patches, outlook(topics, history, fade, own_topics, patches.stand_ins))
-    slot = nearest_patch(patches, vector, held)
+    slot = nearest_patch(patches, vector, held, views)
     out.slot = patches.shown[slot]
     # A hidden segment's cell would give it away.
     out.cell, out.distance = nearest_cell(patches, vector, slot if out.slot else 0)
@@ -167,13 +172,17 @@ def take_views(
         if is_young(topics, node) or record.placed_at != notes.progress[0].revision:
             _place_page(viewer, history[:1])
             record.placed_at = notes.progress[0].revision
+        for lag in range(tuning.CONTEXT_VIEWS if view.goals and learning else 0):
+            if history[lag].node and learner_of(topics.records, history[lag]):
+                topics.records[history[lag].node].goals += 1.0
         if learning and history[1].node and view.importance > 0:
             _note_step(notes, history, held, view.importance)
             learn(topics, node, history[1:], view.importance)
-        slot = _place_visitor(viewer, history, held, placed[k])
-        profile.patch = slot + 1
+        slot = _place_visitor(viewer, history, held, widened(view.views), placed[k])
+        id_bits = 1 + patches.ids[slot] % 255
         if held >= 0:
-            adjust_margin(patches, slot != held)
+            adjust_margin(patches, slot != held or profile.id_bits not in (0, id_bits))
+        profile.patch, profile.id_bits = slot + 1, id_bits
         if (mix(view.key, widened(view.views)) & 0xFFFF) < view.importance * 0x10000:
             _note_reading(notes, slot, history[0])
 
@@ -183,7 +192,7 @@ def place_visitors(viewer: Viewer, histories: Array, patches: Array, placed: Arr
     """Place some visitors as they stand, and update each one's `PROFILE` field in `patches`."""
     for k in range(len(histories)):
         held = widened(patches[k]) - 1
-        patches[k] = 1 + _place_visitor(viewer, histories[k], held, placed[k])
+        patches[k] = 1 + _place_visitor(viewer, histories[k], held, 1, placed[k])
 
 
 @kernel

@@ -5,12 +5,14 @@ import random
 import numpy as np
 import polars as pl
 import pytest
+from scipy.sparse.csgraph import connected_components
 from sklearn.metrics import adjusted_rand_score
 
 from stream_som import Segmenter
 from stream_som.backtest.synthetic import GOAL_PATH
 from stream_som.cli.backtest import STYLES
-from tests.support import QUICK, line, site_frame, site_lines
+from stream_som.logs.parser import Block
+from tests.support import QUICK, START, line, site_frame, site_lines
 
 
 def recovery(frame, rows):
@@ -20,37 +22,33 @@ def recovery(frame, rows):
     return adjusted_rand_score(both["audience"], both["segment"])
 
 
+def ids_by_audience(frame, rows):
+    """The segment that most of each planted audience holds."""
+    last = pl.DataFrame(rows).group_by(user="visitor").agg(pl.last("segment"))
+    both = frame.select("user", "audience").unique().join(last, "user")
+    return dict(both.group_by("audience").agg(pl.col("segment").mode().first()).rows())
+
+
 @pytest.mark.parametrize("style", STYLES)
 def test_steady_audiences_are_recovered_and_nothing_stirs(style):
-    frame = site_frame(120_000, seed=7, style=style, drift=False, pages_only=True, logged_in=1)
+    frame = site_frame(80_000, seed=7, style=style, drift=False, pages_only=True, logged_in=1)
     segmenter = Segmenter()
     assert recovery(frame, segmenter.process(frame["line"])) >= 0.85
     assert segmenter.summary()["retired_segments"] == segmenter.summary()["drift"] == []
 
 
 @pytest.mark.parametrize("style", STYLES)
-def test_a_new_audience_gets_its_own_segment_and_the_others_keep_theirs(style):
-    frame = site_frame(120_000, seed=8, style=style, pages_only=True, logged_in=1)
+def test_a_new_audience_in_an_old_model_gets_a_segment_and_the_others_keep_theirs(style):
+    frame = site_frame(170_000, seed=8, style=style, pages_only=True, logged_in=1)
     arrival, segmenter = frame["audience"].eq("gardening").arg_max(), Segmenter()
-    segmenter.process(frame["line"][:arrival])
-    before = {
-        s["id"]: s["top_sections"][0]["name"] for s in segmenter.summary()["segments"] if s["id"]
-    }
+    before = ids_by_audience(frame, segmenter.process(frame["line"][:arrival]))
     segmenter.process(frame["line"][arrival : arrival + 20_000])
-    after = {s["id"]: s for s in segmenter.summary()["segments"] if s["id"]}
-    assert {id_: after[id_]["top_sections"][0]["name"] for id_ in before} == before
-    (new,) = after.keys() - before.keys()
-    assert "flowers" in after[new]["name"]
-    assert after[new]["visitors"] > 50
-
-
-@pytest.mark.parametrize(("lines", "seed"), [(60_000, 0), (70_000, 1), (100_000, 33)])
-def test_a_new_audience_of_a_shop_takes_no_section_from_another(lines, seed):
-    segmenter = Segmenter()
-    rows = segmenter.process(site_lines(lines, seed=seed, style="shop", pages_only=True))
-    words = {word for row in rows if row["segment"] > 8 for word in row["segment_name"].split("*")}
-    assert words - {"/product/", " + /product/", ""} <= {"flowers", "vegetables", "composting"}
-    assert max(row["segment"] for row in rows) == 9
+    after = ids_by_audience(frame, segmenter.process(frame["line"][arrival + 20_000 :][:5000]))
+    new = after.pop("gardening")
+    assert after == before
+    assert new > max(before.values())
+    assert "flowers" in segmenter.engine.figures.names[new]
+    assert segmenter.summary()["retired_segments"] == []
 
 
 def readers(first, count, interests):
@@ -59,7 +57,11 @@ def readers(first, count, interests):
     for visitor in range(first // 8, (first + count) // 8):
         own = interests(chance, visitor)
         lines += [
-            line(f"/{chance.choice(own)}/{k}", at=visitor * 8 + k, user=f"u{visitor}")
+            line(
+                f"/{chance.choice(own)}/{chance.randrange(5) * 8 + k}",
+                at=visitor * 8 + k,
+                user=f"u{visitor}",
+            )
             for k in range(8)
         ]
     return lines
@@ -72,18 +74,18 @@ def test_a_change_of_taste_is_reported_and_a_map_with_no_floor_follows_it_worse(
     before = readers(
         0, 30_000, lambda chance, _: chance.choice([TOPICS[:2], TOPICS[2:4], TOPICS[4:]])
     )
-    after = readers(30_000, 20_000, lambda chance, _: chance.sample(TOPICS, 2))
+    after = readers(30_000, 30_000, lambda chance, _: chance.sample(TOPICS, 2))
     errors = {}
     for name, model in {"floor": {}, "none": {"map.rate_floor": 1e-6, "map.drift": False}}.items():
         segmenter = Segmenter(model)
         segmenter.process(before + after[:5200])
         if name == "floor":
             assert len(segmenter.summary()["drift"]) == 1
-            assert segmenter.engine.model.map.current("rate") > 0.02
+            assert segmenter.engine.figures.rate > 0.02
         segmenter.process(after[5200:])
         errors[name] = segmenter.engine.errors[0]
-        assert segmenter.engine.model.map.current("rate") == model.get("map.rate_floor", 0.01)
-        assert segmenter.engine.model.map.current("radius") == 0.4
+        assert segmenter.engine.figures.rate == model.get("map.rate_floor", 0.01)
+        assert segmenter.engine.figures.radius == 0.4
     assert errors["floor"] < 0.8 * errors["none"]
 
 
@@ -109,17 +111,16 @@ def test_audiences_that_arrive_together_never_share_an_id():
     assert {row["segment_name"] for row in rows} == {"general", *(f"/{t}" for t in TOPICS)}
 
 
-def test_a_segment_that_scatters_is_succeeded_by_general():
+def test_an_audience_that_scatters_gets_a_segment_for_each_part():
     segmenter = Segmenter(QUICK)
     together = readers(0, 3000, lambda _, visitor: TOPICS[:4] if visitor % 2 else ["zoos"])
-    apart = readers(3000, 12_000, lambda chance, _: [chance.choice([*TOPICS[:4], "zoos"])])
+    apart = readers(3000, 24_000, lambda chance, _: [chance.choice([*TOPICS[:4], "zoos"])])
     segmenter.process(together + apart)
     summary = segmenter.summary()
-    assert summary["retired_segments"][0]["successor"] == 0
     assert {s["name"] for s in summary["segments"]} >= {f"/{topic}" for topic in TOPICS[:4]}
 
 
-def test_a_busy_folder_is_named_as_one():
+def test_a_folder_is_named_as_one():
     def interests(chance, _):
         topic = chance.choice(TOPICS[:3])
         return [f"{topic}/{part}" for part in ("news", "guides", "reviews")]
@@ -131,7 +132,7 @@ def test_a_busy_folder_is_named_as_one():
     assert {s["name"] for s in summary["segments"]} - {"general"} == {"/arts", "/cakes", "Cyclists"}
 
 
-def news(url, topics, views_per_story, count=200_000):
+def news(url, topics, views_per_story, count=100_000):
     """Each visitor follows one topic, and mostly reads its newest stories."""
     chance, lines = random.Random(0), []
     for at in range(count):
@@ -178,12 +179,14 @@ def test_a_small_site_gets_fewer_segments_and_users_can_label_them():
     }
 
 
-def test_most_cells_touch_another_of_their_segment():
+def test_a_segment_is_one_patch_of_the_map():
     segmenter = Segmenter()
     segmenter.process(site_frame(30_000, pages_only=True, drift=False)["line"])
-    first, second = segmenter.engine.model.map.lattice.borders
-    segment = segmenter.engine.segment_of_cell
-    assert len(np.unique(first[segment[first] == segment[second]])) >= 95
+    figures, cells = segmenter.engine.figures, np.arange(100)
+    segment = figures.segment_of_cell
+    joined = figures.lattice.touch(cells[:, None], cells) & (segment[:, None] == segment)
+    _, patch = connected_components(joined)
+    assert [len(set(patch[segment == id_])) for id_ in figures.names if id_] == [1] * 8
 
 
 def test_the_catalogue():
@@ -231,8 +234,104 @@ def test_no_one_is_put_in_a_segment_that_they_never_read():
     assert names == {"general", "/kites"}
 
 
-def test_a_site_with_one_section_is_quiet_and_is_told_so():
+@pytest.mark.parametrize(
+    ("page", "user", "cause"),
+    [
+        (lambda n, chance: f"/item/{chance.randrange(50)}", lambda n: n // 8, "the same mix"),
+        (lambda n, chance: f"/item/{n}", lambda n: n // 8, "too few readers"),
+        (lambda n, chance: f"/{chance.choice(TOPICS)}/{n % 9}", lambda n: n, "one page only"),
+    ],
+)
+def test_segments_that_tell_nothing_say_why(page, user, cause):
+    chance, segmenter = random.Random(0), Segmenter()
+    segmenter.process(line(page(n, chance), at=n * 9, user=f"u{user(n)}") for n in range(12_000))
+    (warning,) = [text for text in segmenter.summary()["warnings"] if "nearly nothing" in text]
+    assert cause in warning
+
+
+def busy_site(hours, audiences_at):
+    """Two million views a day, as a frame of JSON events. Visitors read six pages of one folder."""
+    chance, visits = np.random.default_rng(0), 14_000
+    for hour in range(hours):
+        folders, shares = zip(*audiences_at(hour).items(), strict=True)
+        own = np.repeat(chance.choice(folders, visits, p=np.divide(shares, sum(shares))), 6)
+        stray = np.repeat(own[::6], 6)[chance.permutation(len(own))]
+        frame = pl.DataFrame(
+            {
+                "user_id": np.repeat(np.arange(visits) + hour * visits + 1, 6),
+                "folder": np.where(chance.random(len(own)) < 0.1, stray, own),
+                "story": chance.zipf(1.3, len(own)) % 500,
+                "timestamp": START
+                + hour * 3600
+                + np.arange(len(own)) * 3600 // len(own)
+                + np.tile(np.arange(6) * 20, visits),
+            }
+        ).sort("timestamp", maintain_order=True)
+        events = frame.select("user_id", "timestamp", page=pl.format("/{}/{}", "folder", "story"))
+        yield events.write_ndjson().encode()
+
+
+@pytest.mark.parametrize(
+    "audiences_at",
+    [
+        lambda hour: dict.fromkeys(TOPICS, 1) | {"markets": 3 * (hour % 16 < 4)},
+        lambda hour: dict.fromkeys(TOPICS, 1) | {"quake": 14 * (3 <= hour < 7)},
+        lambda hour: dict.fromkeys(TOPICS, 1) | {"news": 3},
+    ],
+    ids=["office hours", "flash crowd", "a third in one folder"],
+)
+def test_on_a_busy_site_memory_follows_log_time(audiences_at):
+    segmenter, names = Segmenter(), set()
+    for hour in busy_site(18, audiences_at):
+        for judged in segmenter.front.read(Block(hour)):
+            segmenter.engine.process(judged.views)
+        names |= segmenter.engine.figures.names.items()
+    assert segmenter.summary()["retired_segments"] == []
+    assert sorted(name for id_, name in names if id_) == sorted(f"/{f}" for f in audiences_at(0))
+
+
+def test_a_reader_whose_taste_changes_moves_within_a_few_views():
     segmenter = Segmenter()
-    rows = segmenter.process(readers(0, 8000, lambda *_: ["item"]))
-    assert len(rows) == 1000
-    assert "sections.categories" in segmenter.summary()["warnings"][0]
+    segmenter.process(readers(0, 10_000, lambda chance, _: [chance.choice(TOPICS)]))
+    held = []
+    for n, topic in enumerate(["arts"] * 30 + ["dogs", "arts", "arts"] + ["bikes"] * 6):
+        segmenter.process(line(f"/{topic}/{n}", at=10_000 + 37 * n + n * n % 11, user="ann"))
+        held.append(segmenter.assignment("ann")["segment_name"])
+    assert set(held[:33]) == {"/arts"}
+    assert held[-1] == "/bikes"
+
+
+@pytest.mark.parametrize("switching", [0.05, 0.2])
+def test_switching_stays_under_the_setting(switching):
+    lines = site_lines(30_000, pages_only=True, drift=False, wandering=0.3)
+    settings = {"segments.switching": switching, "profiles.fade": 0.3, "publish.on": "segment"}
+    segmenter = Segmenter(settings)
+    rows, summary = segmenter.process(lines), segmenter.summary()
+    measured = (len(rows) - summary["visitors"]) / (summary["page_views"] - summary["visitors"])
+    assert 0.8 * switching < measured <= switching
+
+
+def test_one_page_visitors_found_no_segment():
+    people = readers(0, 10_000, lambda chance, _: [chance.choice(TOPICS[:3])])
+    scraper = [line(f"/archive/{n % 300}", at=n // 3, user=f"s{n}") for n in range(30_000)]
+    segmenter = Segmenter()
+    segmenter.process(text for n, own in enumerate(people) for text in (own, *scraper[3 * n :][:3]))
+    assert set(segmenter.engine.figures.names.values()) == {"general", "/arts", "/bikes", "/cakes"}
+    assert segmenter.assignment("s29999")["segment"] == 0
+
+
+def test_a_checkout_takes_no_audiences_purchases():
+    chance, lines = random.Random(0), []
+    for visitor in range(2500):
+        topic = chance.choice(TOPICS[:3])
+        pages = [f"/{topic}/{n}" for n in chance.sample(range(30), 4)]
+        if topic == "bikes" and chance.random() < 0.3:
+            pages += ["/address", "/pay", "/review", "/thanks"]
+        lines += [
+            line(p, at=visitor * 9 + k * chance.randrange(5, 9), user=f"u{visitor}")
+            for k, p in enumerate(pages)
+        ]
+    segmenter = Segmenter({"goals.sale": "/thanks"})
+    segmenter.process(lines)
+    goals = {s["name"]: s["goals"]["sale"] for s in segmenter.summary()["segments"]}
+    assert goals["/bikes"]["low"] < 0.3 < goals["/bikes"]["high"]

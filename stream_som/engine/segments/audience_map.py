@@ -16,6 +16,7 @@ from stream_som.som.schedules import Exponential, decayed
 
 _ORDERING_SAMPLES_PER_CELL = 200
 _LOOSE_SAMPLES_PER_CELL = 40
+_WEIGHTS_WORTH = 2.0  # pages. A cell that fewer lead to stands near its weights.
 _SAMPLES_AT_ONCE = 10_000
 
 
@@ -32,7 +33,7 @@ def sums_by(groups: Array, count: int, rows: Array) -> Array:
 
 
 class AudienceMap(Stateful):
-    saved = ("grid", "slot_of_cell", "page_sums")
+    saved = ("grid", "slot_of_cell", "page_sums", "lately")
 
     def __init__(self, settings: Map) -> None:
         self._settings = settings
@@ -46,6 +47,7 @@ class AudienceMap(Stateful):
         self.slot_of_cell = np.zeros(self.lattice.cells, np.int64)
         # Of the pages that lead to each cell, fading: their vectors, their outlooks, their number.
         self.page_sums = np.zeros((self.lattice.cells, 2 * TOPICS + 1))
+        self.lately = np.zeros(self.lattice.cells)  # their number among the latest views only
 
     def check(self) -> None:
         require(len(self.grid.stored) >= TOPICS, "the map has too few features")
@@ -90,7 +92,7 @@ class AudienceMap(Stateful):
         samples = 2 * _LOOSE_SAMPLES_PER_CELL * self.lattice.cells
         self.grid.schedule(*self._falling(0.2, 1.2, samples))
         self._learn_draws(vectors, samples, random)
-        self.page_sums[:] = 0.0
+        self.page_sums[:] = self.lately[:] = 0.0
 
     def _learn_draws(self, vectors: Array, samples: int, random: np.random.Generator) -> None:
         for first in range(0, samples, _SAMPLES_AT_ONCE):
@@ -107,20 +109,30 @@ class AudienceMap(Stateful):
         """Go to the floors now."""
         self.grid.schedule(*self._falling(0.0, 0.0, 1))
 
-    def count_pages(self, vectors: Array, outlooks: Array) -> Array:
-        """Note which cells some viewed pages lead to, and return those cells."""
+    def count_pages(self, vectors: Array, outlooks: Array, latest: int) -> Array:
+        """Note which cells some viewed pages lead to, and return those. The first are the `latest`."""
         cells, rows = (
             self.nearest(vectors),
             np.hstack([vectors, outlooks, np.ones((len(vectors), 1))]),
         )
         self.page_sums *= tuning.MAP_MEMORY / (tuning.MAP_MEMORY + len(vectors))
         self.page_sums += sums_by(cells, self.lattice.cells, rows)
+        self.lately *= tuning.SAMPLE / (tuning.SAMPLE + latest)
+        self.lately += np.bincount(cells[:latest], minlength=self.lattice.cells)
         return cells
 
     def cells(self, moves: Array, habit: float) -> Cells:
         """The cells as the grouping sees them. One that no page leads to stands at its weights."""
         vectors, outlooks, counts = np.split(self.page_sums, [TOPICS, 2 * TOPICS], axis=1)
-        points = (vectors + 0.1 * self.weights) / (counts + 0.1)
+        points = (vectors + _WEIGHTS_WORTH * self.weights) / (counts + _WEIGHTS_WORTH)
         futures = (outlooks + 1e-6 / TOPICS) / (counts + 1e-6)
         futures += habit * (np.einsum("ck,kj->cj", futures, moves) - futures)
-        return Cells(points, futures, (counts[:, 0] + 1e-6) / (counts + 1e-6).sum())
+        # An audience counts as soon as it is here, and for as long as it is remembered.
+        weights = (
+            np.maximum(
+                counts[:, 0] / (counts.sum() + 1),
+                self.lately / (self.lately.sum() + tuning.SAMPLE / 2),
+            )
+            + 1e-9
+        )
+        return Cells(points, futures, weights / weights.sum())

@@ -15,15 +15,20 @@ _LONGEST_NAME, _LONGEST_PART = 48, 32  # characters
 _LEAST_PART = 1 / 5  # of the first part's worth
 _STEADINESS = 1.6  # a part of the old name is worth so much more, so that a name seldom changes
 _CANDIDATES = 12
+_OTHER_TITLES = 100
 # What a site's owner has written counts most. A word of one page gives way to the page.
 _WORTH = np.zeros(len(Kind))
-_WORTH[[Kind.CATEGORY, Kind.FOLDER, Kind.PAGE, Kind.HOST, Kind.WORD]] = 2.0, 1.5, 1.0, 0.9, 0.7
-_SITE_IN_TITLE = re.compile(r"\s+[|·–—»-]\s.*")  # noqa: RUF001
+_WORTH[[Kind.CATEGORY, Kind.FOLDER, Kind.PAGE, Kind.HOST, Kind.WORD]] = 2.0, 1.5, 1.0, 0.9, 0.55
+_TITLE_BREAK = re.compile(r"\s+[|·–—»-]\s+")  # noqa: RUF001
+_SHORTEST_WORD = 4  # bytes. Most shorter ones are grammar.
 _EXTENSION = re.compile(r"\.[a-z]\w{1,4}$")
 
 
-def title_of(survey: Survey, slot: int, old: dict[str, str]) -> dict[str, str]:
-    """The parts of a segment's name: for each, its section and how it is shown."""
+def title_of(survey: Survey, slot: int, old: dict[str, str], taken: set[str]) -> dict[str, str]:
+    """The parts of a segment's name: for each, its section and how it is shown.
+
+    It has none of the parts that are `taken`, as the first of an older segment's name.
+    """
     records = survey.nodes.records
     leads_here = records["slot"][survey.pages] == slot
     # Other segments' pages are strays here, unless the segment has read nothing else yet.
@@ -47,7 +52,7 @@ def title_of(survey: Survey, slot: int, old: dict[str, str]) -> dict[str, str]:
                 node,
             )
             for node in best
-            if _shown(survey, node) not in ("", *title.values())
+            if _is_news(_shown(survey, node), title) and _shown(survey, node) not in taken
         ]
         if not ranked:
             break
@@ -64,13 +69,31 @@ def _shown(survey: Survey, node: int) -> str:
     """A node as a marketer would say it, or nothing if it would say nothing."""
     record, name = survey.nodes.records[node], survey.nodes.name(node)
     if record["kind"] == Kind.WORD:
-        return "" if name.isdigit() else name
+        return "" if name.isdigit() or len(name.encode()) < _SHORTEST_WORD else name
     if record["kind"] == Kind.PAGE:
-        name = _page(name, _SITE_IN_TITLE.sub("", survey.nodes.name(record["title"])))
+        name = _page(name, _own_part(survey, record["title"]))
     elif record["kind"] == Kind.FOLDER:
         name = _folder(name)
     name = name.replace("*", "")
     return name if len(name) <= _LONGEST_PART else f"{name[: _LONGEST_PART - 1].rstrip()}…"
+
+
+def _is_news(part: str, title: dict[str, str]) -> bool:
+    """Whether a part adds to the others."""
+    part, others = (
+        part.casefold().strip("/"),
+        [shown.casefold().strip("/") for shown in title.values()],
+    )
+    return bool(part) and not any(f" {part} " in f" {other.replace('/', ' ')} " for other in others)
+
+
+def _own_part(survey: Survey, title: int) -> str:
+    """A page's title without the site's name, which is the part that most other titles have."""
+    parts = _TITLE_BREAK.split(survey.nodes.name(title))
+    if len(parts) == 1:
+        return parts[0]
+    others = [survey.nodes.name(node) for node in survey.nodes.named(Kind.TITLE)[:_OTHER_TITLES]]
+    return min(parts, key=lambda part: sum(part in _TITLE_BREAK.split(other) for other in others))
 
 
 def _spaced(text: str) -> str:

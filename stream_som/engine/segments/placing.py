@@ -19,14 +19,14 @@ from stream_som.engine import tuning
 from stream_som.engine.topics.learner import TOPICS, times_matrix
 from stream_som.output.assignments import INTERESTS
 
-_LEAST_MARGIN, _MOST_MARGIN = 0.02, 16.0  # times the variance of the centres
+_LEAST_MARGIN, _MOST_MARGIN = 0.05, 50.0  # times the variance of the centres
 _OFFSET, _SCALE = range(2)
 
 
 class Normalizer(Stateful):
     """Turns outlooks into vectors, by statistics of the outlooks seen before.
 
-    `rarity` takes square roots, which makes distances those of Hellinger, and counts a topic for
+    `rarity` raises each share to the power 0.75, so that lesser topics count too, and counts a topic for
     less the commoner it is. `unit` only scales to unit length. `minmax` scales topics to [0, 1].
     """
 
@@ -51,7 +51,7 @@ class Patches(NamedTuple):
     """The map as of the last revision, laid out for placing visitors quickly."""
 
     terms: Array  # the normalizer's
-    takes_roots: bool
+    evens_out: bool
     has_unit_length: bool
     slots: Array  # the live segments
     centres: Array  # (topics, 32): a column for each of those
@@ -61,6 +61,7 @@ class Patches(NamedTuple):
     cells: Array
     cell_weights: Array
     stand_ins: Array  # by slot, the mean outlook
+    ids: Array  # by slot
     shown: Array  # by slot, the slot that it is published as
     switching: float
     margin: Array  # one element
@@ -71,15 +72,15 @@ class Patches(NamedTuple):
 def normalized(patches: Patches, outlook: Lanes) -> Lanes:
     vector = (outlook - load(patches.terms[_OFFSET])) * load(patches.terms[_SCALE])
     vector = clipped(vector, 0.0, 1.0)
-    if patches.takes_roots:
-        vector = root(vector)
+    if patches.evens_out:
+        vector = root(vector * root(vector))
     if patches.has_unit_length:
         vector = vector * (1.0 / math.sqrt(total(vector * vector)))
     return vector
 
 
 @helper
-def nearest_patch(patches: Patches, vector: Lanes, held: int) -> int:
+def nearest_patch(patches: Patches, vector: Lanes, held: int, views: int) -> int:
     """The slot that a vector belongs in. If its visitor `held` one, that has the margin."""
     scores = patches.scratch[0, :TOPICS]
     store(scores, load(patches.lengths) - times_matrix(vector, patches.centres, scores) * 2.0)
@@ -87,14 +88,16 @@ def nearest_patch(patches: Patches, vector: Lanes, held: int) -> int:
     for place in range(len(patches.slots)):
         best = place if scores[place] < scores[best] else best
         own = float(scores[place]) if patches.slots[place] == held else own
-    if own - float(scores[best]) <= patches.margin[0] * patches.variance:
+    # Someone who has read much will probably read on, so their switch is worth more.
+    gain = (own - float(scores[best])) * math.sqrt(math.sqrt(min(views, tuning.REGULAR_VIEWS)))
+    if gain <= patches.margin[0] * patches.variance:
         return held
     return int(patches.slots[best])
 
 
 @inlined
 def adjust_margin(patches: Patches, switched: bool) -> None:
-    step = tuning.MARGIN_STEP * (switched - patches.switching)
+    step = tuning.MARGIN_STEP * (switched / patches.switching - 1.0)
     factor = 1.0 + step + step * step / 2  # close to the exponential, so that steps add up
     patches.margin[0] = min(max(patches.margin[0] * factor, _LEAST_MARGIN), _MOST_MARGIN)
 

@@ -31,13 +31,14 @@ _STILL_READ = 20  # revisions. A page unread for so long has had its day, as new
 
 
 class Segments(Stateful):
-    saved = ("registry", "readings", "centres")
+    saved = ("registry", "readings", "centres", "awake_at")
 
     def __init__(self, settings: Settings, nodes: Nodes) -> None:
         self._settings, self._nodes = settings, nodes
         self.registry = Registry(settings.segments)
         self.readings = Readings()
         self.centres = np.zeros((SLOTS, TOPICS))
+        self.awake_at = np.zeros(SLOTS, np.int64)  # the last log time with a fair share of views
 
     def survey(self, *, steered: bool = False) -> Survey:
         shown = self.registry.shown if steered else np.arange(SLOTS)
@@ -64,29 +65,30 @@ class Segments(Stateful):
         registry, settings, live = self.registry, self._settings.segments, self.registry.live
         # A young model has few segments, so that it mostly splits them later and retires few.
         sure_of = int(np.sqrt(views / tuning.VIEWS_PER_SQUARED_SEGMENT))
-        most = min(
-            settings.max, len(cells.points), max(sure_of, 6, len(live), len(registry.inherited) + 1)
+        sure_of = max(sure_of, tuning.FIRST_SEGMENTS, len(registry.inherited) + 1)
+        apart = float(np.interp(habit, (0, 1), tuning.APART)) + habit * tuning.APART_VIEWS / max(
+            views, 4000
         )
         grouper = Grouper(
-            cells, Rules(most, settings.min_share, float(np.interp(habit, (0, 1), tuning.APART)))
+            cells, Rules(min(settings.max, len(cells.points)), sure_of, settings.min_share, apart)
         )
+        shares = np.bincount(slot_of_cell, cells.weights, SLOTS)
+        self.awake_at[(shares >= tuning.LENIENCY * settings.min_share) | (self.awake_at == 0)] = now
+        awake = np.maximum(self.awake_at, registry.born) >= now - tuning.MEMORY_DAYS * 86_400
         place = np.zeros(SLOTS, np.int64)
         place[live] = np.arange(len(live))
         groups, centres, continues = grouper.regroup(
-            InForce(place[slot_of_cell], origins, registry.pinned[live])
+            InForce(place[slot_of_cell], origins, registry.pinned[live], awake[live])
         )
         slots = np.array([registry.issue(now) if own == NEW else live[own] for own in continues])
         gone = np.setdiff1d(live, slots)
         alike = likeness(self.centres[gone], centres, grouper.mean)
         successors = np.where(
-            alike.max(axis=1) >= tuning.SAME_MEANING,
+            alike.max(axis=1) >= tuning.SUCCESSOR,
             registry.shown[slots[alike.argmax(axis=1)]],
             GENERAL,
         )
-        # A pinned segment that has drifted is held to the place where it began.
-        drifted = np.diag(likeness(centres, origins[continues], grouper.mean)) < tuning.SAME_MEANING
-        held_back = drifted & registry.pinned[slots]
-        self.centres[slots] = np.where(held_back[:, None], origins[continues], centres)
+        self.centres[slots] = centres
         slot_of_cell[:] = slots[groups]
         return slots[continues == NEW].tolist(), list(
             zip(gone.tolist(), successors.tolist(), strict=True)
@@ -118,12 +120,14 @@ class Segments(Stateful):
         return changed
 
     def name(self, survey: Survey) -> None:
+        titles, taken = self.registry.titles, set[str]()
         for slot in self.registry.live[1:]:
-            self.registry.titles[slot] = title_of(survey, slot, self.registry.titles[slot])
+            titles[slot] = title_of(survey, slot, titles[slot], taken)
+            taken.update(list(titles[slot].values())[:1])
         self.registry.refresh()
 
-    def claim_inherited(self, survey: Survey, new: list[int], now: int) -> None:
-        """Give `new` segments the inherited ids that they resemble, and retire the other ids."""
+    def claim_inherited(self, survey: Survey, new: list[int], now: int, *, last_call: bool) -> None:
+        """Give `new` segments the inherited ids that they resemble, and at last retire the others."""
         registry, live = self.registry, self.registry.live[1:]
         entries, registry.inherited = registry.inherited, []
         alike = np.array(
@@ -139,8 +143,10 @@ class Segments(Stateful):
             if slot in new:
                 new.remove(slot)
                 registry.ids[slot], registry.heirs[id_] = id_, slot
-            else:
+            elif last_call:
                 registry.list_retired(id_, name, slot, now)
+            else:
+                registry.inherited.append(entries[entry])
         registry.refresh()
 
     def _reads(self, survey: Survey, slot: int) -> dict[str, float]:

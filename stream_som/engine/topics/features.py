@@ -216,6 +216,7 @@ def find_pages(
     nodes: NodeArrays,
     texts: PageTexts,
     views: Array,
+    age: int,
     categories_bind: bool,
     work: Workspace,
     spare: Array,
@@ -223,13 +224,14 @@ def find_pages(
 ) -> int:
     """Write each view's page node to `out`. Returns how many were done before the table filled.
 
-    With `categories_bind`, the pages of a category learn as one. `spare` is one node record.
+    `age` counts the views before these. With `categories_bind`, the pages of a category learn as
+    one. `spare` is one node record.
     """
     pages, categories, titles = texts
     for k in range(len(views)):
         if is_full(nodes):
             return k
-        view, row = views[k], views[k].row
+        view, row, nodes.cursor[0].age = views[k], views[k].row, age + k
         prefetch(pages.data, pages.starts[views[min(k + 8, len(views) - 1)].row])
         key = digest(categories.data, categories.starts[row], categories.ends[row], 0)
         _, folded = _fold(pages, row, work)

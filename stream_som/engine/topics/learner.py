@@ -33,9 +33,11 @@ class TopicArrays(NamedTuple):
     records: Array  # of the nodes
     learned: Array  # (nodes, 3, topics)
     usage: Array  # each topic's share of recent lessons
+    due: Array  # the share that it should have
     move_counts: Array  # (topic read, topic read next)
     moves: Array  # the same as shares, as of the last revision
     lessons: Array  # one element: how many there have been
+    balance_limit: float
     scratch: Array  # (topics,)
 
 
@@ -58,24 +60,29 @@ def is_young(topics: TopicArrays, node: int) -> bool:
     return bool(topics.records[node].lessons < tuning.YOUNG_VIEWS)
 
 
+@inlined
+def _telling(mix: Lanes) -> float:
+    """How far a mix is from even: Pearson's chi-squared."""
+    return max(TOPICS * total(mix * mix) - 1.0, 0.0)
+
+
 @helper
 def guess(topics: TopicArrays, node: int) -> None:
-    """Guess a page's mix: folder by folder, then by its words, the most telling first."""
+    """Guess a page's mix: folder by folder, then with its words, each by how much it tells."""
     record, mix = topics.records[node], filled(1.0 / TOPICS)
     for k in range(MAX_FOLDERS):
         if record.folders[k]:
             mix = _refined(topics, record.folders[k], mix, tuning.FEATURE_VIEWS)
-    weights = 0.01  # the folders' own say, which decides when no word tells anything
-    blend, spread = mix * weights, mix + tuning.OPENNESS
+    weights = _telling(mix) + tuning.OPENNESS
+    blend = mix * weights
     for k in range(MAX_WORDS):
         if record.words[k]:
             word = _refined(topics, record.words[k], mix, tuning.FEATURE_VIEWS)
-            chi_squared = total((word - mix) * (word - mix) / spread)
-            blend, weights = blend + word * chi_squared, weights + chi_squared
+            blend, weights = blend + word * _telling(word), weights + _telling(word)
     mix = blend * (1.0 / weights)
     store(topics.learned[node, GUESS], mix)
     # The more a guess tells, the more it is trusted. So a day's stories make no topic of their own.
-    record.guess_views = tuning.GUESS_VIEWS + tuning.GUESS_TRUST * (TOPICS * total(mix * mix) - 1)
+    record.guess_views = tuning.GUESS_VIEWS + tuning.GUESS_TRUST * _telling(mix)
 
 
 @inlined
@@ -110,7 +117,9 @@ def _shared(mix: Lanes, others: Lanes) -> Lanes:
 @inlined
 def _balance(topics: TopicArrays) -> Lanes:
     """Favours the topics that are little used, or a news site's would stand for days."""
-    usage = clipped(load(topics.usage) * TOPICS, 1 / tuning.BALANCE_LIMIT, tuning.BALANCE_LIMIT)
+    usage = clipped(
+        load(topics.usage) / load(topics.due), 1 / topics.balance_limit, topics.balance_limit
+    )
     return filled(1.0) / (usage * usage * usage * usage)
 
 
@@ -150,7 +159,9 @@ def learn(topics: TopicArrays, node: int, earlier: Array, weight: float) -> None
 
     topics.lessons[0] += 1
     if topics.lessons[0] % _MOVES_EVERY == 0:
-        store(topics.scratch, context * weight)
+        # Squared, or the traces of a small topic in all other pages would outweigh its own.
+        main = context * context
+        store(topics.scratch, main * (weight / total(main)))
         for topic in range(TOPICS):
             row = topics.move_counts[topic]
             store(row, load(row) + mix * topics.scratch[topic])
@@ -183,8 +194,8 @@ def outlook(
         node = learner_of(topics.records, ref)
         if node:
             weight, own = recency, own_topics
-            if topics.records[ref.node].is_navigation:
-                weight, own = weight * tuning.NAVIGATION_WEIGHT, 0.0
+            if topics.records[ref.node].is_navigation:  # it hardly counts, and ages no other page
+                weight, own, recency = weight * tuning.NAVIGATION_WEIGHT, 0.0, recency / fade
             mix, sequels = mix_of(topics, node), float(topics.records[node].sequels)
             part = weight * (1.0 - own) / (sequels + tuning.SEQUEL_DOUBT)
             known = known + mix * (weight * own) + load(topics.learned[node, SEQUELS]) * part

@@ -38,9 +38,11 @@ NODE = np.dtype(
     [
         ("key", "i8"),
         ("views", "f4"),  # halved at each eviction
+        ("goals", "f4"),  # views that were soon followed by a goal, halved likewise
         ("lessons", "f4"),  # the sum of its topic counts
         ("guess_views", "f4"),  # how many lessons its guess is worth
         ("sequels", "f4"),  # the sum of its counts of what is read next
+        ("born", "u4"),  # the views before its first, modulo 2**32
         ("placed_at", "u4"),  # the revision at which `slot` and `cell` were found
         ("generation", "u2"),  # rises when the node is freed, which voids references to it
         ("learns_as", "u2"),  # the page itself, or the category that a user has put it in
@@ -65,7 +67,7 @@ PAGE_REF = np.dtype([("node", "u2"), ("generation", "u2"), ("slot", "u1"), ("tic
 """
 TICK_VIEWS = 512
 
-CURSOR = np.dtype([("end", "i8"), ("next_free", "i8"), ("count", "i8")])
+CURSOR = np.dtype([("end", "i8"), ("next_free", "i8"), ("count", "i8"), ("age", "i8")])
 
 
 class NodeArrays(NamedTuple):
@@ -79,7 +81,7 @@ class Nodes(Stateful):
     def __init__(self) -> None:
         self.records = np.zeros(MAX_NODES, NODE)
         self._names = np.zeros((MAX_NODES, NAME_BYTES), np.uint8)
-        self._cursor = np.array([(1, 1, 1)], CURSOR)
+        self._cursor = np.array([(1, 1, 1, 0)], CURSOR)
         slots = np.zeros(_INDEX_MASK + 1, np.uint16)
         self.arrays = NodeArrays(self.records, self._names, slots, self._cursor)
 
@@ -115,6 +117,7 @@ class Nodes(Stateful):
         used, weights = self.used, np.zeros(len(self.used), np.float32)
         _weigh(used, weights)
         used["views"] /= 2
+        used["goals"] /= 2
         return np.flatnonzero(weights <= np.partition(weights, -_KEPT_NODES)[-_KEPT_NODES])
 
     def unused(self) -> Array:
@@ -177,6 +180,7 @@ def node_for(nodes: NodeArrays, key: int, kind: int) -> tuple[int, bool]:
         cursor.next_free += 1
     node = nodes.slots[slot] = cursor.next_free
     nodes.records[node].key, nodes.records[node].kind = key, kind
+    nodes.records[node].born = cursor.age
     cursor.count, cursor.end = cursor.count + 1, max(cursor.end, node + 1)
     return int(node), True
 

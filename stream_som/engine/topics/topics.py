@@ -35,16 +35,19 @@ from stream_som.engine.topics.nodes import (
 )
 from stream_som.engine.ward import ward
 
+_RAREST_SEED = 3000  # one view in so many. A rarer node's neighbours are mostly chance.
 _COMMON = 0.3  # a folder or word on more of the pages than this seeds no topic
 
 
 class Topics(Stateful):
-    saved = ("nodes", "usage", "move_counts", "moves", "lessons")
+    saved = ("nodes", "usage", "due", "balance_limit", "move_counts", "moves", "lessons")
 
     def __init__(self) -> None:
         self.nodes = Nodes()
         self.learned = np.zeros((MAX_NODES, 3, TOPICS), np.float32)
         self.usage = np.full(TOPICS, 1 / TOPICS, np.float32)
+        self.due = self.usage.copy()
+        self.balance_limit = tuning.BALANCE_LIMIT
         self.move_counts = np.zeros((TOPICS, TOPICS), np.float32)
         self.moves = np.eye(TOPICS, dtype=np.float32)
         self.lessons = np.zeros(1, np.int64)
@@ -56,17 +59,19 @@ class Topics(Stateful):
             self.nodes.records,
             self.learned,
             self.usage,
+            self.due,
             self.move_counts,
             self.moves,
             self.lessons,
+            self.balance_limit,
             np.empty(TOPICS, np.float32),
         )
 
-    def find(self, texts: PageTexts, views: Array, categories_bind: bool) -> Array:
+    def find(self, texts: PageTexts, views: Array, age: int, categories_bind: bool) -> Array:
         """The page node of each view. If there are fewer than views, call `make_room`."""
         pages = np.empty(len(views), np.uint16)
         nodes = self.nodes.arrays
-        done = find_pages(nodes, texts, views, categories_bind, self._work, self._spare, pages)
+        done = find_pages(nodes, texts, views, age, categories_bind, self._work, self._spare, pages)
         return pages[:done]
 
     def make_room(self) -> None:
@@ -79,26 +84,39 @@ class Topics(Stateful):
     def revise(self) -> None:
         counts = self.move_counts + 1e-3 * np.eye(TOPICS, dtype=np.float32)
         self.moves[:] = counts / counts.sum(axis=1, keepdims=True)
-        self.move_counts *= min(tuning.MAP_MEMORY / counts.sum(), 1.0)
+        self.move_counts *= min(tuning.MOVES_MEMORY / counts.sum(), 1.0)
 
-    def fit(self, histories: Array, age: int) -> None:
-        """Learn everything again from some visitors."""
+    def fit(self, histories: Array, age: int, *, for_newcomers: bool) -> None:
+        """Learn everything again from some visitors.
+
+        A new audience is still small, or a crowd, and even topics would blur it with others. So
+        `for_newcomers`, a topic is due only what its seeds bring, and balance is then kept loosely.
+        """
         used, learned = self.nodes.used, self.learned[: len(self.nodes.used)]
         histories = histories[histories["node"][:, 1] > 0]
-        views = self._evidence(histories)
-        nodes, seeded = self._seeds(histories, views)
-        learned[:], used["guess_views"], self.usage[:] = 0.0, 0.0, 1 / TOPICS
-        learned[nodes, COUNTS, seeded] = views[nodes] + 1 / tuning.SWEEP_CARRY
+        views, lessons = self._evidence(histories), _lessons(histories, age, for_newcomers)
+        seeds, groups = self._seeds(histories, views)
+        learned[:], used["guess_views"], self.due[:] = 0.0, 0.0, 1 / TOPICS
+        weights = views[seeds, None] + 1 / tuning.SWEEP_CARRY
+        learned[seeds, COUNTS] = _spread(groups, views[seeds]) * weights
         used["lessons"] = learned[:, COUNTS].sum(axis=1)
-        # In the order in which they happened, so that the topics stay balanced at all times.
-        lessons = np.argwhere(histories["node"] > 0)[::-1]
-        ticks_ago = (age // TICK_VIEWS - histories["tick"][tuple(lessons.T)].astype(int)) % 256
-        lessons = lessons[np.argsort(-ticks_ago, kind="stable")]
+        self.balance_limit = tuning.BALANCE_LIMIT
+        if for_newcomers:
+            _sweep(self.arrays, histories, lessons[:0], len(used))
+            due = self.mixes(histories["node"][:, 0]).sum(axis=0) + 1
+            due = np.minimum(due / due.sum(), 1 / TOPICS)
+            self.due[:] = due / due.sum()
+        self.usage[:] = self.due
+        once = np.flatnonzero((views == 1) & (used["kind"] == Kind.PAGE))
         for _ in range(tuning.SWEEPS):
             learned[:, COUNTS] *= tuning.SWEEP_CARRY
             used["lessons"] *= tuning.SWEEP_CARRY
             learned[:, SEQUELS] = used["sequels"] = self.move_counts[:] = 0.0
             _sweep(self.arrays, histories, lessons, len(used))
+            # A page with one reader would only repeat what that visitor has taught it.
+            learned[once, COUNTS] = learned[once, SEQUELS] = 0.0
+            used["lessons"][once] = used["sequels"][once] = 0.0
+        self.balance_limit = tuning.LOOSE_BALANCE_LIMIT if for_newcomers else tuning.BALANCE_LIMIT
         self.revise()
 
     def plant(self, pages: Array, topics: Array, moves: Array) -> None:
@@ -113,6 +131,11 @@ class Topics(Stateful):
             (parts, topics[:, None]),
             np.where(above, 1.0, tuning.TOPIC_MEMORY / 3) * (parts > 0),
         )
+        # Such a page has no readers of its own, apart from those of its folder or word.
+        own = np.where(
+            deepest > 1, parts[np.arange(len(pages)), deepest], parts[:, 1 + MAX_FOLDERS]
+        )
+        used["learns_as"][pages] = np.where(own > 0, own, pages)
         used["lessons"] = learned[:, COUNTS].sum(axis=1)
         self.move_counts[:] = tuning.TOPIC_MEMORY * moves
         _sweep(self.arrays, np.zeros((0, 1), PAGE_REF), np.zeros((0, 2), np.int64), len(used))
@@ -137,7 +160,9 @@ class Topics(Stateful):
 
     def _seeds(self, histories: Array, views: Array) -> tuple[Array, Array]:
         """The busiest nodes, grouped by what is read near them and near that."""
-        busiest = np.argsort(-views, kind="stable")[: min(tuning.SEEDS, np.count_nonzero(views))]
+        busiest = np.argsort(-views, kind="stable")[
+            : min(tuning.SEEDS, np.count_nonzero(views * _RAREST_SEED > views.sum()))
+        ]
         if not len(busiest):
             return busiest, busiest
         place = np.full(len(views), -1)
@@ -158,6 +183,28 @@ class Topics(Stateful):
         if state["learned"] is not None:
             require(np.shape(state["learned"]) == learned.shape, "learned has the wrong size")
             learned[:] = state["learned"]
+
+
+def _lessons(histories: Array, age: int, shuffled: bool) -> Array:
+    """The row and place of each view, as they happened, so that balance holds at all times."""
+    lessons = np.argwhere(histories["node"] > 0)[::-1].copy()
+    if shuffled:
+        return np.random.default_rng(age).permutation(lessons)
+    ticks_ago = (age // TICK_VIEWS - histories["tick"][tuple(lessons.T)].astype(int)) % 256
+    return lessons[np.argsort(-ticks_ago, kind="stable")]
+
+
+def _spread(groups: Array, weights: Array) -> Array:
+    """A mix for each seed. With fewer groups than topics, the heaviest get several each.
+
+    A topic left empty would be filled by every page at once, and would blur them all.
+    """
+    sizes = np.bincount(groups, weights, minlength=1)
+    owners = list(range(len(sizes)))
+    while len(owners) < TOPICS:
+        owners.append(int(np.argmax(sizes / np.bincount(owners))))
+    mixes = groups[:, None] == np.array(owners)
+    return np.asarray(mixes / mixes.sum(axis=1, keepdims=True))
 
 
 @kernel

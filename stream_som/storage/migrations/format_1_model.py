@@ -9,6 +9,8 @@ from stream_som._native.arrays import Array
 from stream_som._native.column import Texts
 from stream_som._native.state import State, require, require_range
 
+# A model with segments counts as so old, and is first fitted again after as many new views.
+_ADOPTED_AGE = 15_000
 _NAMED_MARK = "\x02"
 _GOALS, _MIN_VISITORS = 8, 5
 _HELD = [
@@ -29,6 +31,9 @@ _FRESH_MODEL = (
     "progress",
     "sample",
     "fitted_at",
+    "revised_at",
+    "must_fit",
+    "novelty",
 )
 
 
@@ -49,9 +54,21 @@ def upgrade(engine: State, settings: State) -> None:
     reached = np.unpackbits(engine["waiting"]["goals"][:, None], axis=1, bitorder="little")
     engine["counts"]["accounts"]["conversions"][-1] -= reached.sum(axis=0, dtype=np.int64)
     engine["model"] = dict.fromkeys(_FRESH_MODEL) | {
-        "age": min(engine["learned"], settings["map.warmup"]),
-        "map": {"grid": None, "slot_of_cell": old["map"]["slot_of_cell"], "page_sums": None},
-        "segments": {"registry": _registry(registry), "readings": None, "centres": None},
+        "age": _ADOPTED_AGE
+        if len(registry["heirs"]) > 2
+        else min(engine["learned"], settings["map.warmup"]),
+        "map": {
+            "grid": None,
+            "slot_of_cell": old["map"]["slot_of_cell"],
+            "page_sums": None,
+            "lately": None,
+        },
+        "segments": {
+            "registry": _registry(registry),
+            "readings": None,
+            "centres": None,
+            "awake_at": None,
+        },
     }
     times = records["time"]
     since = ledger["accounts"]["since"]
