@@ -1,5 +1,6 @@
 """What the owner can change under a running model, and what the catalogue then says."""
 
+import itertools
 import json
 import random
 import re
@@ -140,7 +141,8 @@ def without_settings(path):
 @pytest.mark.parametrize("by", ["path", "category"])
 def test_an_exclusion_purges_what_was_learned(model, tmp_path, by):
     if by == "category":
-        rows = (f"/clinic/{n},Clinic,At the clinic {n}\n" for n in range(20))
+        pages = itertools.product(TOPICS, range(20))
+        rows = (f"/{topic}/{n},{topic.title()},About {topic} {n}\n" for topic, n in pages)
         (tmp_path / "pages.csv").write_text("".join(rows))
         model = trained(tmp_path, {"sections.categories": str(tmp_path / "pages.csv")})
     before = Segmenter.load(model)
