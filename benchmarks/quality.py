@@ -1,15 +1,13 @@
-"""How good the map and the audiences are. The real logs must lie in ../shared/data/logs."""
+"""How good the audiences are. The real logs must lie in ../shared/data/logs."""
 
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import polars as pl
-from minisom import MiniSom
 from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.harness import Row
-from stream_som import SOM, Segmenter
+from stream_som import Segmenter
 from stream_som.backtest.scores import LABELS, Scores
 from stream_som.backtest.synthetic import Site
 from stream_som.cli.backtest import STYLES
@@ -21,31 +19,19 @@ SITES = {"MSNBC": _LOGS / "msnbc-1999.log.xz", "NASA": _LOGS / "nasa-1995.log.xz
 
 
 def replayed(log: Path, seed: int = 0) -> tuple[pl.DataFrame, dict]:
-    """Each page view's visitor, section and segment, and the scores."""
+    """Each page view's visitor and segment, and the scores."""
     segmenter = Segmenter({"map.seed": seed})
+    segmenter.engine.traced = True
     parts = (part for block in read_blocks(log) for part in segmenter.front.read(block))
     trace = [event for part in parts for event in segmenter.engine.process(part.views).trace]
-    scores = Scores(256)
+    scores = Scores()
     scores.observe(trace)
-    placed = [pl.DataFrame(event._asdict()) for event in trace if isinstance(event, Placed)]
+    placed = [
+        pl.DataFrame({"visitor_keys": event.visitor_keys, "segments": event.segments})
+        for event in trace
+        if isinstance(event, Placed)
+    ]
     return pl.concat(placed), scores.result()
-
-
-def visit_vectors(views: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-    """The square roots of each visitor's shares by section: four fifths, and a fifth held out."""
-    visitors = np.unique(views["visitor_keys"], return_inverse=True)[1]
-    counts = np.zeros((visitors.max() + 1, views["sections"].max() + 1))
-    np.add.at(counts, (visitors, views["sections"]), 1)
-    vectors = np.random.default_rng(0).permutation(np.sqrt(counts / counts.sum(1, keepdims=True)))
-    return vectors[len(vectors) // 5 :], vectors[: len(vectors) // 5]
-
-
-def errors(train: np.ndarray, test: np.ndarray, seed: int) -> list[list[float]]:
-    """Both errors for us and for MiniSom, after one pass at the defaults."""
-    ours, peer = SOM(seed=seed), MiniSom(10, 10, train.shape[1], random_seed=seed)
-    ours.learn_many(train)
-    peer.train(train, len(train))
-    return [[som.quantization_error(test), som.topographic_error(test)] for som in (ours, peer)]
 
 
 def run() -> Iterator[Row]:
@@ -53,9 +39,6 @@ def run() -> Iterator[Row]:
         if not log.exists():
             continue
         views, scores = replayed(log)
-        ours, peer = np.mean([errors(*visit_vectors(views), seed) for seed in range(5)], axis=0)
-        for name, mine, theirs in zip(("quantization", "topographic"), ours, peer, strict=True):
-            yield f"{site}: {name} error", f"{mine:.3f}", f"MiniSom {theirs:.3f}", mine / theirs
         for label in LABELS:
             pair = "{foresight:.3f} / {switching:.3f}".format(**scores[label])
             ratio = scores[label]["foresight"] / scores["last_section"]["foresight"]
