@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --disable-pip-version-check
 
-.PHONY: demo test lint chaos kafka stack bench dashboards constraints
+.PHONY: demo test test-bounds lint chaos kafka stack bench dashboards constraints
 
 demo: $(VENV)/.run  ## Replay the sample log, and write out/report.html
 	$(BIN)/stream-som replay replay_logs --out out --set goals.purchase=/checkout/thanks
@@ -13,12 +13,18 @@ test: $(VENV)/.dev  ## Run the tests
 	STREAM_SOM_SECRET=unused $(BIN)/stream-som replay replay_logs > /dev/null
 	$(BIN)/pytest -q -n 2 --dist worksteal
 
+test-bounds: export NUMBA_BOUNDSCHECK=1
+test-bounds: $(VENV)/.dev  ## Run the kernels' tests with every index checked
+	STREAM_SOM_SECRET=unused $(BIN)/stream-som replay replay_logs > /dev/null
+	$(BIN)/pytest -q -n 2 --dist worksteal tests/_native tests/som tests/logs tests/traffic \
+		tests/engine tests/storage tests/test_guarantees.py
+
 lint: $(VENV)/.dev  ## Run ruff and mypy
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-chaos: $(VENV)/.dev  ## Kill the service 100 times with each Kafka client
+chaos: $(VENV)/.dev  ## Run the long tests: 300 mixed faults (or FAULTS=N), and 10 million visitors
 	$(BIN)/pytest -q -n 2 -m long -rP
 
 kafka: $(VENV)/.run  ## Start Apache Kafka on loopback

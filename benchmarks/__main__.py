@@ -11,6 +11,7 @@ GROUPS = (
     "map",
     "map_quality",
     "quality",
+    "first_run",
     "scale",
     "kafka",
     "lookup",

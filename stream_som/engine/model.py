@@ -31,7 +31,10 @@ from stream_som.settings import Settings
 from stream_som.traffic.patterns import path_regex
 
 _SWITCHING_HEADROOM = 0.992  # the margin aims a little under the setting, since it wavers
-_REGROUP_EVERY, _NAME_EVERY = 2, 16  # revisions, once the model is no longer young
+_SETTLED_VIEWS = 50_000  # since the last fit. From then on the model needs less attention.
+_SETTLED_SAMPLE = 1 / 3  # of the usual
+_LONGEST_GAP = 32  # revisions between regroupings; up to that, a quarter of those since the fit
+_REVIEW_EVERY = 16  # revisions
 _FUNNEL_RATE = 0.1  # of a page's views, that lead on to a goal
 _INHERITING = 4  # times the warm-up. So long, another model's ids wait for their audiences.
 _FIRST_MARGIN = 0.2  # over `segments.switching`. It starts high, to be under that from the start.
@@ -59,6 +62,7 @@ class Model(Stateful):
         "age",
         "fitted_at",
         "revised_at",
+        "reviewed_at",
         "must_fit",
         "novelty",
     )
@@ -78,6 +82,7 @@ class Model(Stateful):
         self.sample = np.zeros((2 * tuning.SAMPLE, HISTORY), PAGE_REF)
         self.age = 0  # the page views that this learner has seen
         self.fitted_at = self.revised_at = 0  # its age at the last fit, and the last revision
+        self.reviewed_at = 0  # the revision
         self.must_fit = False  # the site has changed more than the topics can follow
         self.novelty = Novelty()
 
@@ -90,8 +95,8 @@ class Model(Stateful):
         return float(self._settings.profiles.fade or np.interp(self.habit, (0, 1), tuning.FADES))
 
     @property
-    def is_young(self) -> bool:
-        return self.age <= tuning.LAST_FIT_VIEWS
+    def is_settled(self) -> bool:
+        return self.revised_at - self.fitted_at >= _SETTLED_VIEWS
 
     @property
     def is_due_to_fit(self) -> bool:
@@ -154,10 +159,16 @@ class Model(Stateful):
     def take(self, texts: PageTexts, views: Array, visitors: Visitors, *, learning: bool) -> Array:
         """Where each view leaves its visitor, as `PLACED` rows."""
         placed = np.empty(len(views), PLACED)
-        rate = min(1.5 * tuning.SAMPLE / self._settings.map.revise_every, 1.0)
+        wanted = 1.5 * tuning.SAMPLE * (_SETTLED_SAMPLE if self.is_settled else 1)
+        rate = min(wanted / self._settings.map.revise_every, 1.0)
         for part, pages in self._with_pages(texts, views):
             notes = Notes(
-                self.progress, self.sample, rate, self.age, *self.segments.readings.arrays
+                self.progress,
+                self.sample,
+                rate,
+                self.is_settled,
+                self.age,
+                *self.segments.readings.arrays,
             )
             viewing.take_views(
                 self.viewer, visitors, notes, views[part], pages, learning, placed[part]
@@ -235,7 +246,8 @@ class Model(Stateful):
         self.normalizer.learn(outlooks, tuning.REVISION_FADE)
         matches = self.map.learn(vectors[order])[np.argsort(order)]
         retired = []
-        if self.is_young or progress["revision"] % _REGROUP_EVERY == 0:
+        gap = min((self.age - self.fitted_at) // (4 * passed), _LONGEST_GAP)
+        if progress["revision"] - progress["regrouped_at"] >= gap:
             retired = self._regroup(steps, len(latest), views, now, refitted=False)
         self.changed()
         return Revision(matches[: len(latest)], np.count_nonzero(latest["node"], axis=1), retired)
@@ -318,6 +330,7 @@ class Model(Stateful):
         self, steps: Array, latest: int, views: int, now: int, *, refitted: bool
     ) -> list[Retirement]:
         segments, revision = self.segments, int(self.progress["revision"][0])
+        self.progress["regrouped_at"] = revision
         registry, pages = segments.registry, steps[:, 1]
         vectors = self._vectors(steps[:, 1:2])[1]
         outlooks = self._vectors(steps[:, 1:2], sequels_only=True)[0]
@@ -332,15 +345,22 @@ class Model(Stateful):
             self.map.slot_of_cell[:] = registry.live[nearest]
         origins = segments.origins(lambda refs: self._vectors(refs)[1], revision)
         new, retired = segments.regroup(
-            cells, self.map.slot_of_cell, origins, self.habit, views, now
+            cells, self.map.slot_of_cell, origins, self.habit, self.age - self.fitted_at, views, now
         )
         for slot, successor in retired:
             registry.retire(slot, successor, now)
         for slot in new if segments.readings.recent_count[GENERAL] else [GENERAL, *new]:
             segments.readings.start(slot, pages[self.map.slot_of_cell[page_cells] == slot])
             segments.readings.found(slot, pages[self.map.slot_of_cell[page_cells] == slot])
-        if new or retired or refitted or registry.inherited or revision % _NAME_EVERY == 0:
+        if (
+            new
+            or retired
+            or refitted
+            or registry.inherited
+            or revision >= self.reviewed_at + _REVIEW_EVERY
+        ):
             registry.refresh()
+            self.reviewed_at = revision
             self.mark_navigation()
             retired += self.review(new, now)
             self._measure_habit(steps, 0.0 if refitted else tuning.REVISION_FADE)

@@ -32,6 +32,7 @@ PROFILE = np.dtype(
 PROGRESS = np.dtype(
     [
         ("revision", "i8"),
+        ("regrouped_at", "i8"),  # the revision
         ("sampled", "i8"),  # how many rows of the sample are filled
         ("due", "f8"),  # when this reaches 1, a view is sampled
         ("steps", "f8"),  # views after a visitor's first, fading
@@ -59,6 +60,7 @@ class Notes(NamedTuple):
     progress: Array  # one element
     sample: Array  # histories
     sample_rate: float
+    is_settled: bool
     age: int  # the views before these
     recent: Array
     recent_count: Array
@@ -73,7 +75,7 @@ def _make_room(history: Array) -> None:
         history[lag] = history[lag - 1]
 
 
-@helper
+@inlined
 def _start_view(visitors: Visitors, view: Any, page: int, record: Any, age: int) -> None:
     """Add a view to its visitor's history, after the views of any id that they absorb."""
     history, profile = visitors.histories[view.visitor], visitors.profiles[view.visitor]
@@ -108,7 +110,7 @@ def _place_page(viewer: Viewer, alone: Array) -> None:
     record.cell = nearest_cell(patches, vector, widened(record.slot))[0]
 
 
-@helper
+@inlined
 def _place_visitor(viewer: Viewer, history: Array, held: int, views: int, out: Any) -> int:
     """Fill in a `PLACED` row, and return the visitor's slot before any steering."""
     topics, patches, fade, _, own_topics = viewer
@@ -162,28 +164,39 @@ def take_views(
         view, page, ahead = views[k], widened(pages[k]), min(k + 4, len(views) - 1)
         prefetch(visitors.histories, views[ahead].visitor)
         prefetch(topics.records, pages[ahead])
-        prefetch(topics.learned, pages[ahead])
+        prefetch(visitors.profiles, views[ahead].visitor)
+        for row in range(3):
+            prefetch(topics.learned[pages[ahead]], row)
+            prefetch(topics.learned[pages[ahead], row], 16)
         record, history = topics.records[page], visitors.histories[view.visitor]
         _start_view(visitors, view, page, record, notes.age + k)
         profile, node = visitors.profiles[view.visitor], widened(record.learns_as)
-        held = widened(profile.patch) - 1
+        held, lot = widened(profile.patch) - 1, mix(view.key, widened(view.views)) & 0xFFFFFF
         if is_young(topics, node):
             guess(topics, node)
-        if is_young(topics, node) or record.placed_at != notes.progress[0].revision:
+        if is_young(topics, node) or record.placed_at < notes.progress[0].regrouped_at:
             _place_page(viewer, history[:1])
-            record.placed_at = notes.progress[0].revision
+        record.placed_at = notes.progress[0].revision
         for lag in range(tuning.CONTEXT_VIEWS if view.goals and learning else 0):
             if history[lag].node and learner_of(topics.records, history[lag]):
                 topics.records[history[lag].node].goals += 1.0
         if learning and history[1].node and view.importance > 0:
             _note_step(notes, history, held, view.importance)
-            learn(topics, node, history[1:], view.importance)
+            # Between well-known pages, a few lessons at a greater weight teach as much.
+            known = min(topics.records[node].lessons, topics.records[history[1].node].lessons)
+            every = (
+                tuning.WELL_KNOWN_EVERY
+                if known >= tuning.WELL_KNOWN_VIEWS and notes.is_settled
+                else 1
+            )
+            if lot % every == 0:
+                learn(topics, node, history[1:], view.importance * every)
         slot = _place_visitor(viewer, history, held, widened(view.views), placed[k])
         id_bits = 1 + patches.ids[slot] % 255
         if held >= 0:
             adjust_margin(patches, slot != held or profile.id_bits not in (0, id_bits))
         profile.patch, profile.id_bits = slot + 1, id_bits
-        if (mix(view.key, widened(view.views)) & 0xFFFF) < view.importance * 0x10000:
+        if (lot >> 8 & 0xFFFF) < view.importance * 0x10000:
             _note_reading(notes, slot, history[0])
 
 

@@ -22,7 +22,7 @@ def merge_costs(points: Array, weights: Array) -> Array:
 
 
 def ward(points: Array, weights: Array, groups: int) -> Array:
-    """Join the two cheapest groups until `groups` are left. Returns each point's, from 0.
+    """Join the two cheapest groups until `groups` are left. They are numbered by first point.
 
     >>> ward(np.array([[0.0], [9.0], [1.0], [8.0]]), np.ones(4), 2).tolist()
     [0, 1, 0, 1]
@@ -42,7 +42,7 @@ def _join(costs: Array, weights: Array, nearest: Array, groups: int, labels: Arr
         for point in range(points):
             if costs[point, nearest[point]] < costs[kept, nearest[kept]]:
                 kept = point
-        gone = nearest[kept]
+        kept, gone = min(kept, nearest[kept]), max(kept, nearest[kept])
         cost, a, b = costs[kept, gone], weights[kept], weights[gone]
         for point in range(points):
             c = weights[point]
@@ -53,7 +53,7 @@ def _join(costs: Array, weights: Array, nearest: Array, groups: int, labels: Arr
             costs[gone, point] = costs[point, gone] = np.inf
         weights[kept] = a + b
         for point in range(points):
-            if labels[point] == point and nearest[point] in (kept, gone):
+            if labels[point] == point and (point == kept or nearest[point] in (kept, gone)):
                 for other in range(points):
                     if costs[point, other] < costs[point, nearest[point]]:
                         nearest[point] = other

@@ -224,14 +224,13 @@ def test_a_conversion_goes_to_the_segment_held_before_it():
     assert summary["unassigned_conversions"] == {"sale": 1}
 
 
-def test_no_one_is_put_in_a_segment_that_they_never_read():
+def test_a_small_new_audience_gets_its_segment():
     segmenter = Segmenter()
     segmenter.process(readers(0, 20_000, lambda chance, _: [chance.choice(TOPICS)]))
     later = readers(20_000, 20_000, lambda _, visitor: [(*TOPICS * 3, "kites")[visitor % 19]])
-    names = {
-        r["segment_name"] for r in segmenter.process(later) if int(r["visitor"][1:]) % 19 == 18
-    }
-    assert names == {"general", "/kites"}
+    segmenter.process(later[:15_000])
+    rows = segmenter.process(later[15_000:])
+    assert {r["segment_name"] for r in rows if int(r["visitor"][1:]) % 19 == 18} == {"/kites"}
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,7 @@ class AudienceMap(Stateful):
         self.grid.schedule(*self._falling(0.0, 0.0, 1))
 
     def count_pages(self, vectors: Array, outlooks: Array, latest: int) -> Array:
-        """Note which cells some viewed pages lead to, and return those. The first are the `latest`."""
+        """Note and return the cells that some viewed pages lead to, the `latest` first."""
         cells, rows = (
             self.nearest(vectors),
             np.hstack([vectors, outlooks, np.ones((len(vectors), 1))]),

@@ -162,7 +162,7 @@ def _slot_held(books: _Books, record: Any) -> int:
     return int(books.holders[record.segment - 1]) if record.segment else UNASSIGNED
 
 
-@helper
+@inlined
 def _add_by_goal(counts: Array, goals: int, amount: int) -> None:
     for goal in range(MAX_GOALS):
         counts[goal] += amount * (goals >> goal & 1)

@@ -1,6 +1,6 @@
 """Cuts the map into patches, and tells which segment each patch is.
 
-A cell stands for the pages that lead to it. Several groupings of the cells compete at each revision:
+A cell stands for the pages that lead to it. Several groupings of the cells compete:
 the one in force, one drawn back to the segments' origins, a fresh one by Ward's method, and the
 best of those with a group split off. The least squared error wins, after a price for each id that
 would be retired or issued.
@@ -89,7 +89,7 @@ class Grouper:
         self._variance = float((weights * np.square(points - self.mean).sum(axis=1)).sum()) + 1e-4
         self._mean_future = np.einsum("c,ck->k", weights, futures)
         spread = squared_distances(np.sqrt(futures), np.sqrt(self._mean_future)[None])[:, 0]
-        self._spread = tuning.FLOOR * float((weights * spread).sum()) + tuning.NOISE
+        self._spread = tuning.APART_FLOOR * float((weights * spread).sum()) + tuning.APART_NOISE
 
     def regroup(self, in_force: InForce) -> Grouping:
         live, pinned = len(in_force.origins), in_force.pinned

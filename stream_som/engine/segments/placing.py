@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_som._native.arrays import Array
-from stream_som._native.jit import helper, inlined
+from stream_som._native.jit import inlined
 from stream_som._native.lanes import Lanes, clipped, load, root, store, total
 from stream_som._native.state import Stateful
 from stream_som.engine import tuning
@@ -26,8 +26,9 @@ _OFFSET, _SCALE = range(2)
 class Normalizer(Stateful):
     """Turns outlooks into vectors, by statistics of the outlooks seen before.
 
-    `rarity` raises each share to the power 0.75, so that lesser topics count too, and counts a topic for
-    less the commoner it is. `unit` only scales to unit length. `minmax` scales topics to [0, 1].
+    `rarity` raises each share to the power 0.75, so that lesser topics count too, and counts a
+    topic for less the commoner it is. `unit` only scales to unit length. `minmax` scales each topic
+    to [0, 1].
     """
 
     saved = ("terms",)
@@ -79,7 +80,7 @@ def normalized(patches: Patches, outlook: Lanes) -> Lanes:
     return vector
 
 
-@helper
+@inlined
 def nearest_patch(patches: Patches, vector: Lanes, held: int, views: int) -> int:
     """The slot that a vector belongs in. If its visitor `held` one, that has the margin."""
     scores = patches.scratch[0, :TOPICS]
@@ -102,7 +103,7 @@ def adjust_margin(patches: Patches, switched: bool) -> None:
     patches.margin[0] = min(max(patches.margin[0] * factor, _LEAST_MARGIN), _MOST_MARGIN)
 
 
-@helper
+@inlined
 def nearest_cell(patches: Patches, vector: Lanes, slot: int) -> tuple[int, float]:
     """The nearest cell of a patch, and its distance."""
     best, least = 0, np.inf
@@ -113,7 +114,7 @@ def nearest_cell(patches: Patches, vector: Lanes, slot: int) -> tuple[int, float
     return int(patches.cells[best]), math.sqrt(least)
 
 
-@helper
+@inlined
 def find_interests(patches: Patches, records: Array, history: Array, out: Any) -> None:
     """The segments that a visitor's pages lead to most, each with its percentage of the pages.
 

@@ -26,6 +26,7 @@ from stream_som.settings import Settings
 Retirement = tuple[int, int]
 """A slot, and its successor's."""
 
+_FRESH_VIEWS = 4000  # since a fit. Until then, its doubt is at its greatest.
 _ORIGIN_VIEWS = 48  # of the founding views. So many pin down a vector.
 _STILL_READ = 20  # revisions. A page unread for so long has had its day, as news stories do.
 
@@ -51,7 +52,10 @@ class Segments(Stateful):
         live, records = self.registry.live, self._nodes.records
         founding = self.readings.founding[live, :_ORIGIN_VIEWS]
         pages = self._nodes.alive(founding)
-        read = (pages > 0) & (records["placed_at"][pages] >= revision - _STILL_READ)
+        # A page that is no longer read still has its place, if its folders or words give it one.
+        read = records["placed_at"][pages] >= revision - _STILL_READ
+        read |= records["guess_views"][pages] > 2 * tuning.GUESS_VIEWS
+        read = (read | (records["learns_as"][pages] != pages)) & (pages > 0)
         vectors = vectors_of(founding.reshape(-1, 1)).reshape(*founding.shape, TOPICS)
         counts = read.sum(axis=1, keepdims=True)
         origins = np.einsum("sv,svk->sk", read, vectors) / np.maximum(counts, 1)
@@ -59,7 +63,14 @@ class Segments(Stateful):
         return np.where(outlived, self.centres[live], origins)
 
     def regroup(
-        self, cells: Cells, slot_of_cell: Array, origins: Array, habit: float, views: int, now: int
+        self,
+        cells: Cells,
+        slot_of_cell: Array,
+        origins: Array,
+        habit: float,
+        since_fit: int,
+        views: int,
+        now: int,
     ) -> tuple[list[int], list[Retirement]]:
         """Change `slot_of_cell`. Returns the slots that are new, and those that are retired."""
         registry, settings, live = self.registry, self._settings.segments, self.registry.live
@@ -67,7 +78,7 @@ class Segments(Stateful):
         sure_of = int(np.sqrt(views / tuning.VIEWS_PER_SQUARED_SEGMENT))
         sure_of = max(sure_of, tuning.FIRST_SEGMENTS, len(registry.inherited) + 1)
         apart = float(np.interp(habit, (0, 1), tuning.APART)) + habit * tuning.APART_VIEWS / max(
-            views, 4000
+            since_fit, _FRESH_VIEWS
         )
         grouper = Grouper(
             cells, Rules(min(settings.max, len(cells.points)), sure_of, settings.min_share, apart)
@@ -127,7 +138,7 @@ class Segments(Stateful):
         self.registry.refresh()
 
     def claim_inherited(self, survey: Survey, new: list[int], now: int, *, last_call: bool) -> None:
-        """Give `new` segments the inherited ids that they resemble, and at last retire the others."""
+        """Give `new` segments the inherited ids that they resemble. At last, retire the rest."""
         registry, live = self.registry, self.registry.live[1:]
         entries, registry.inherited = registry.inherited, []
         alike = np.array(

@@ -80,7 +80,7 @@ class PageTexts(NamedTuple):
 _SCRIPTS, _LOWER_CASES = _scripts(), _lower_cases()
 
 
-@helper
+@inlined
 def _fold(texts: Texts, row: int, work: Workspace) -> tuple[Array, Array]:
     """A row's text as it was written, and in lower case."""
     text = texts.data[texts.starts[row] : min(texts.ends[row], texts.starts[row] + _TEXT_BYTES)]

@@ -93,11 +93,19 @@ def _add(row: Array, held: float, amounts: Lanes, weight: float, most: float) ->
     return (held + weight) * fade
 
 
-@helper
+@inlined
 def _teach(topics: TopicArrays, node: int, shares: Lanes, weight: float) -> None:
     if node:
         record, row = topics.records[node], topics.learned[node, COUNTS]
         record.lessons = _add(row, float(record.lessons), shares, weight, tuning.TOPIC_MEMORY)
+
+
+@helper
+def _teach_parts(topics: TopicArrays, page: int, shares: Lanes, weight: float) -> None:
+    for k in range(MAX_FOLDERS):
+        _teach(topics, topics.records[page].folders[k], shares, weight)
+    for k in range(MAX_WORDS):
+        _teach(topics, topics.records[page].words[k], shares, weight)
 
 
 @inlined
@@ -123,7 +131,7 @@ def _balance(topics: TopicArrays) -> Lanes:
     return filled(1.0) / (usage * usage * usage * usage)
 
 
-@helper
+@inlined
 def learn(topics: TopicArrays, node: int, earlier: Array, weight: float) -> None:
     """One lesson: a visitor who has read the `earlier` pages now reads the page of `node`."""
     records, earlier = topics.records, earlier[: tuning.CONTEXT_VIEWS]
@@ -140,10 +148,7 @@ def learn(topics: TopicArrays, node: int, earlier: Array, weight: float) -> None
 
     shares = _shared(mix, _sharpened(context) * balance)
     if is_young(topics, node):
-        for k in range(MAX_FOLDERS):
-            _teach(topics, records[node].folders[k], shares, weight)
-        for k in range(MAX_WORDS):
-            _teach(topics, records[node].words[k], shares, weight)
+        _teach_parts(topics, node, shares, weight)
     _teach(topics, node, shares, weight)
     usage = load(topics.usage)
     store(topics.usage, usage + (shares - usage) * (weight / tuning.BALANCE_VIEWS))
@@ -177,7 +182,7 @@ def times_matrix(vector: Lanes, matrix: Array, scratch: Array) -> Lanes:
     return even + odd
 
 
-@helper
+@inlined
 def outlook(
     topics: TopicArrays, history: Array, fade: float, own_topics: float, stand_ins: Array
 ) -> Lanes:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stream_som._native.arrays import Array
-from stream_som._native.jit import helper, inlined, kernel
+from stream_som._native.jit import inlined, kernel
 from stream_som._native.scan import widened
 from stream_som._native.state import State, Stateful, in_layout, require, require_range
 from stream_som._native.tally import MIN_VISITORS
@@ -43,7 +43,7 @@ NODE = np.dtype(
         ("guess_views", "f4"),  # how many lessons its guess is worth
         ("sequels", "f4"),  # the sum of its counts of what is read next
         ("born", "u4"),  # the views before its first, modulo 2**32
-        ("placed_at", "u4"),  # the revision at which `slot` and `cell` were found
+        ("placed_at", "u4"),  # the revision of its last view. `slot` and `cell` are as of then.
         ("generation", "u2"),  # rises when the node is freed, which voids references to it
         ("learns_as", "u2"),  # the page itself, or the category that a user has put it in
         ("title", "u2"),
@@ -169,7 +169,7 @@ def _slot_of(nodes: NodeArrays, key: int) -> int:
     return slot
 
 
-@helper
+@inlined
 def node_for(nodes: NodeArrays, key: int, kind: int) -> tuple[int, bool]:
     """The node of a key, and whether it had to be added."""
     slot = _slot_of(nodes, key)

@@ -35,7 +35,7 @@ class Novelty(Stateful):
         self.counts *= max(1 - 2 * views / tuning.NEW_VIEWS, 0.0)
         self.counts += [*among, len(parts) / _PAGES]
         shares = self.counts[:2] / (self.counts[2] + 100)  # a few views prove nothing
-        jumped = shares > tuning.JUMP * self.usual + tuning.NEW_SHARE
+        jumped = shares > tuning.NEW_JUMP * self.usual + tuning.NEW_SHARE
         self.usual += (shares - self.usual) * min(views / min(age, tuning.USUAL_VIEWS), 1.0)
         self.usual[:] = np.where(jumped, shares, self.usual)
         return bool(jumped.any())

@@ -36,6 +36,7 @@ from stream_som.engine.topics.nodes import (
 from stream_som.engine.ward import ward
 
 _RAREST_SEED = 3000  # one view in so many. A rarer node's neighbours are mostly chance.
+_DUE_VIEWS = 10_000  # enough to measure the topics' shares
 _COMMON = 0.3  # a folder or word on more of the pages than this seeds no topic
 
 
@@ -103,9 +104,9 @@ class Topics(Stateful):
         self.balance_limit = tuning.BALANCE_LIMIT
         if for_newcomers:
             _sweep(self.arrays, histories, lessons[:0], len(used))
-            due = self.mixes(histories["node"][:, 0]).sum(axis=0) + 1
-            due = np.minimum(due / due.sum(), 1 / TOPICS)
-            self.due[:] = due / due.sum()
+            due = self.mixes(histories["node"][tuple(lessons[:_DUE_VIEWS].T)]).sum(axis=0) + 1
+            large = due >= due.mean()
+            self.due[:] = np.where(large, due[large].mean(), due) / due.sum()
         self.usage[:] = self.due
         once = np.flatnonzero((views == 1) & (used["kind"] == Kind.PAGE))
         for _ in range(tuning.SWEEPS):

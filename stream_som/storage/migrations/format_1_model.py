@@ -32,6 +32,7 @@ _FRESH_MODEL = (
     "sample",
     "fitted_at",
     "revised_at",
+    "reviewed_at",
     "must_fit",
     "novelty",
 )
