@@ -212,6 +212,7 @@ class Model(Stateful):
         """Learn the topics from the start, from these visitors, and order or carry over the map."""
         random, is_first = self.random(), not self.fitted_at
         self.mark_navigation()
+        histories = self._with_pinned(histories, random)
         steps, latest = steps_of(histories, _FIT_SAMPLE, random), 0
         if self.must_fit:  # what has just changed is still a small part of the week
             newest, latest = histories[: tuning.NEWEST_VISITORS], _FIT_SAMPLE // 2
@@ -227,6 +228,17 @@ class Model(Stateful):
             self.map.carry_over(cells, vectors, random)
         return self._regroup(steps, latest, views, now, refitted=True)
 
+    def _with_pinned(self, histories: Array, random: np.random.Generator) -> Array:
+        """Add readers of pinned segments' first pages, so that each keeps a topic and cells."""
+        registry, drawn = self.segments.registry, np.zeros(0, PAGE_REF)
+        for slot in registry.live[registry.pinned[registry.live]]:
+            pages = self.segments.readings.founding[slot]
+            pages = pages[self.topics.nodes.alive(pages) > 0]
+            if slot != GENERAL and len(pages):
+                count = HISTORY * (1 + len(histories) // (2 * TOPICS))
+                drawn = joined(drawn, pages[random.integers(len(pages), size=count)])
+        return _joined(histories, drawn) if len(drawn) else histories
+
     def revise(self, remembered: Array, views: int, now: int) -> Revision:
         """Let the map learn the latest views and the `remembered` visitors, and regroup it."""
         random, progress = self.random(), self.progress[0]
@@ -240,6 +252,7 @@ class Model(Stateful):
         passed, self.revised_at = self.age - self.revised_at, self.age
         jumped = self.novelty.has_jumped(latest, self.topics.nodes, self.age, passed)
         self.must_fit = jumped and self.age > tuning.NEW_VIEWS
+        remembered = self._with_pinned(remembered, random)
         steps = _joined(latest, steps_of(remembered, max(len(latest), 50), random))
         order = random.permutation(len(steps))
         outlooks, vectors = self._vectors(steps[:, 1:])
@@ -338,12 +351,14 @@ class Model(Stateful):
             self.map.count_pages(vectors, outlooks, latest),
             self.map.cells(self.topics.moves, self.habit),
         )
-        if refitted and len(registry.live) > 1:  # the centres were in terms of the old topics
+        carried_over = refitted and len(registry.live) > 1
+        if carried_over:  # the centres were in terms of the old topics
             self._centre_on_readings()
             segments.centres[GENERAL] = np.einsum("c,ck->k", cells.weights, cells.points)
-            nearest = nearest_groups(cells.points, segments.centres[registry.live])
-            self.map.slot_of_cell[:] = registry.live[nearest]
         origins = segments.origins(lambda refs: self._vectors(refs)[1], revision)
+        if carried_over:  # by origin, as a new audience may lately have lodged in a segment
+            origins[GENERAL] = segments.centres[GENERAL]
+            self.map.slot_of_cell[:] = registry.live[nearest_groups(cells.points, origins)]
         new, retired = segments.regroup(
             cells, self.map.slot_of_cell, origins, self.habit, self.age - self.fitted_at, views, now
         )
@@ -372,7 +387,9 @@ class Model(Stateful):
         segments, registry = self.segments, self.segments.registry
         self.place_pages()
         survey = segments.survey()
-        retired = [(slot, registry.issue(now)) for slot in segments.changed_folders(survey)]
+        retired = [
+            (slot, registry.issue(now)) for slot in segments.changed_folders(survey, self.age)
+        ]
         for slot, successor in retired:
             registry.retire(slot, successor, now)
             self.map.slot_of_cell[self.map.slot_of_cell == slot] = successor

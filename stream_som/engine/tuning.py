@@ -51,6 +51,9 @@ SEEDS = 300
 SWEEPS, SWEEP_CARRY = 6, 0.3
 """The histories are read so many times, keeping so much of the last time. Two sweeps did worse."""
 
+NEWCOMER_SWEEPS = 12
+"""A fit for a new audience has uneven topics, which settle more slowly. At 6, it retired ids."""
+
 LAST_FIT_VIEWS = 30_000
 """A model is fitted at each doubling up to this age. A fit at 50,000 only retired more ids."""
 

@@ -44,7 +44,7 @@ ABSENT = -1
 
 
 class Skip(IntEnum):
-    """Why a line is not a page view. Views messages and snapshots hold these numbers."""
+    """Why a line is not a page view. Views messages hold these numbers."""
 
     NONE = 0
     BLANK = 1
@@ -87,10 +87,6 @@ class Content(IntEnum):
     HTML = 1
     DATA = 2  # JSON or a React payload, which a click may fetch in place of a page
     OTHER = 3
-
-
-def count_skips(skip: Array) -> Array:
-    return np.bincount(skip, minlength=len(Skip))
 
 
 NO_STATUS = 0

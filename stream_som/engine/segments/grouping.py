@@ -102,11 +102,25 @@ class Grouper:
         judged = [self._judged(groups, in_force) for groups in candidates]
         if NEW in judged[0][0].continues:
             judged.append(self._judged(nearest_groups(self._cells.points, origins), in_force))
-        best, least = min(judged, key=lambda pair: pair[1])
+        best, least = self._grown(*min(judged, key=lambda pair: pair[1]), in_force)
+        # A segment that few read just now costs only its cells, so it need not be retired.
+        shares = np.bincount(in_force.groups, self._cells.weights, live)
+        resting = in_force.awake & (shares < self._rules.min_share)
+        resting[best.continues[best.continues != NEW]] = False
+        if resting.any() and len(best.centres) + resting.sum() <= self._rules.most:
+            kept = np.where(
+                resting[in_force.groups], len(best.centres) + in_force.groups, best.groups
+            )
+            grouping, cost = self._judged(np.unique(kept, return_inverse=True)[1], in_force)
+            return grouping if cost < least and GENERAL in kept else best
+        return best
+
+    def _grown(self, best: Grouping, least: float, in_force: InForce) -> tuple[Grouping, float]:
+        """Split off one group after another, while that pays."""
         while True:
             grouping, cost = self._judged(self._with_split(best), in_force)
             if cost >= least:
-                return best
+                return best, least
             best, least = grouping, cost
 
     def _means(self, groups: Array, count: int, rows: Array, mean: Array) -> tuple[Array, Array]:

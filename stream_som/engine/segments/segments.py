@@ -21,6 +21,7 @@ from stream_som.engine.segments.readings import FOUNDING_VIEWS, Readings, Survey
 from stream_som.engine.segments.registry import SLOTS, Registry
 from stream_som.engine.topics.learner import TOPICS
 from stream_som.engine.topics.nodes import Nodes
+from stream_som.engine.topics.novelty import are_new
 from stream_som.settings import Settings
 
 Retirement = tuple[int, int]
@@ -105,7 +106,7 @@ class Segments(Stateful):
             zip(gone.tolist(), successors.tolist(), strict=True)
         )
 
-    def changed_folders(self, survey: Survey) -> list[int]:
+    def changed_folders(self, survey: Survey, age: int) -> list[int]:
         """The slots that now read mostly in folders which they hardly read at their birth.
 
         The topics cannot show this when the same people slowly turn from one folder to another.
@@ -114,9 +115,11 @@ class Segments(Stateful):
         folder_of = np.zeros(len(self._nodes.used), np.int64)
         folder_of[survey.pages] = survey.folders
         large = np.isin(np.arange(len(folder_of)), survey.folders)
+        # A new audience may lodge in a segment until the topics are fitted again.
+        established = ~are_new(self._nodes, survey.folders, age)
         for slot in self.registry.live[1:]:
             pages = self._nodes.alive(self.readings.founding[slot])
-            own = (survey.slots == slot) & (records["slot"][survey.pages] == slot)
+            own = established & (survey.slots == slot) & (records["slot"][survey.pages] == slot)
             if (
                 self.registry.pinned[slot]
                 or 2 * np.count_nonzero(pages) < FOUNDING_VIEWS

@@ -27,7 +27,7 @@ from stream_som.engine.topics.nodes import (
 )
 
 _TEXT_BYTES = 2048  # of a longer text, the rest makes no feature and keeps its letter case
-_SHORTEST_WORD = 3  # letters
+_SHORTEST_WORD = 3  # bytes
 _LONGEST_NUMBER = 4  # digits. A short number may be a category, as in /shop/12/item/3456.
 _LONGEST_EXTENSION = 6  # with its dot
 _MASK, _QUERY = b"_?"  # what a masked part and a chosen query key start with

@@ -14,6 +14,12 @@ from stream_som.engine.topics.nodes import Nodes
 _PAGES, _NEW_PAGES = 4, 3  # of a visitor's last pages, so many must be new
 
 
+def are_new(nodes: Nodes, which: Array, age: int) -> Array:
+    """Whether some nodes are new to the site, in a model of this age."""
+    since = (age - nodes.records["born"][which].astype(np.int64)) % (1 << 32)
+    return np.asarray((since < min(tuning.NEW_VIEWS, age // 2)) & (which > 0))
+
+
 class Novelty(Stateful):
     saved = ("counts", "usual")
 
@@ -26,8 +32,7 @@ class Novelty(Stateful):
         """Take in the sample of the latest `views`, and tell whether the share has jumped."""
         pages = nodes.alive(steps[:, :_PAGES])
         parts = nodes.parts(pages[pages.all(axis=1)].ravel())
-        since = (age - nodes.records["born"][parts].astype(np.int64)) % (1 << 32)
-        is_new = (since < min(tuning.NEW_VIEWS, age // 2)) & (parts > 0)
+        is_new = are_new(nodes, parts, age)
         # A word of one rare page is as new as the page, and no more of a sign.
         shared = nodes.records["lessons"][parts[:, 1:]] >= tuning.YOUNG_VIEWS
         signs = np.stack([is_new[:, 0], (is_new[:, 1:] & shared).any(axis=1)])

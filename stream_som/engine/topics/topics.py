@@ -109,7 +109,7 @@ class Topics(Stateful):
             self.due[:] = np.where(large, due[large].mean(), due) / due.sum()
         self.usage[:] = self.due
         once = np.flatnonzero((views == 1) & (used["kind"] == Kind.PAGE))
-        for _ in range(tuning.SWEEPS):
+        for _ in range(tuning.NEWCOMER_SWEEPS if for_newcomers else tuning.SWEEPS):
             learned[:, COUNTS] *= tuning.SWEEP_CARRY
             used["lessons"] *= tuning.SWEEP_CARRY
             learned[:, SEQUELS] = used["sequels"] = self.move_counts[:] = 0.0
