@@ -32,3 +32,9 @@ def test_the_groups_are_those_that_trying_every_pair_gives(count):
 
 def test_equal_points_still_make_as_many_groups_as_asked():
     assert set(ward(np.ones((9, 2)), np.ones(9), 4)) == {0, 1, 2, 3}
+
+
+def test_the_first_point_is_in_group_0():
+    for seed in range(200):
+        random = np.random.default_rng(seed)
+        assert ward(random.normal(size=(20, 3)), random.random(20), 5)[0] == 0

@@ -111,8 +111,10 @@ class Grouper:
             kept = np.where(
                 resting[in_force.groups], len(best.centres) + in_force.groups, best.groups
             )
+            spare = np.where(np.bincount(kept)[kept] > 1, self._cells.weights, np.inf)
+            kept[spare.argmin()] = GENERAL  # which may have lost its only cell
             grouping, cost = self._judged(np.unique(kept, return_inverse=True)[1], in_force)
-            return grouping if cost < least and GENERAL in kept else best
+            return grouping if cost < least else best
         return best
 
     def _grown(self, best: Grouping, least: float, in_force: InForce) -> tuple[Grouping, float]:
