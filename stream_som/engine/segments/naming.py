@@ -14,6 +14,7 @@ _PARTS = 3
 _LONGEST_NAME, _LONGEST_PART = 48, 32  # characters
 _LEAST_PART = 1 / 5  # of the first part's worth
 _STEADINESS = 1.6  # a part of the old name is worth so much more, so that a name seldom changes
+_DOORWAY = 1 / 3  # with so many views on its own navigation pages, they may name a segment
 _CANDIDATES = 12
 _OTHER_TITLES = 100
 # What a site's owner has written counts most. A word of one page gives way to the page.
@@ -31,8 +32,11 @@ def title_of(survey: Survey, slot: int, old: dict[str, str], taken: set[str]) ->
     """
     records = survey.nodes.records
     leads_here = records["slot"][survey.pages] == slot
+    left, is_navigation = survey.slots == slot, records["is_navigation"][survey.pages]
+    doorway = survey.weights[left & leads_here & is_navigation].sum()
+    if doorway < _DOORWAY * survey.weights[left].sum():
+        left &= ~is_navigation
     # Other segments' pages are strays here, unless the segment has read nothing else yet.
-    left = (survey.slots == slot) & ~records["is_navigation"][survey.pages]
     left &= leads_here if (left & leads_here).any() else True
     owned = survey.sums(survey.parts, leads_here | left) / np.maximum(survey.overall, 1e-300)
     worth = _WORTH[survey.nodes.used["kind"]] * survey.is_named * owned**2
