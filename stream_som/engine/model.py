@@ -31,9 +31,6 @@ from stream_som.settings import Settings
 from stream_som.traffic.patterns import path_regex
 
 _SWITCHING_HEADROOM = 0.992  # the margin aims a little under the setting, since it wavers
-_SETTLED_VIEWS = 50_000  # since the last fit. From then on the model needs less attention.
-_SETTLED_SAMPLE = 1 / 3  # of the usual
-_LONGEST_GAP = 32  # revisions between regroupings; up to that, a quarter of those since the fit
 _REVIEW_EVERY = 16  # revisions
 _FUNNEL_RATE = 0.1  # of a page's views, that lead on to a goal
 _INHERITING = 4  # times the warm-up. So long, another model's ids wait for their audiences.
@@ -96,7 +93,7 @@ class Model(Stateful):
 
     @property
     def is_settled(self) -> bool:
-        return self.revised_at - self.fitted_at >= _SETTLED_VIEWS
+        return self.revised_at - self.fitted_at >= tuning.SETTLED_VIEWS
 
     @property
     def is_due_to_fit(self) -> bool:
@@ -159,7 +156,7 @@ class Model(Stateful):
     def take(self, texts: PageTexts, views: Array, visitors: Visitors, *, learning: bool) -> Array:
         """Where each view leaves its visitor, as `PLACED` rows."""
         placed = np.empty(len(views), PLACED)
-        wanted = 1.5 * tuning.SAMPLE * (_SETTLED_SAMPLE if self.is_settled else 1)
+        wanted = 1.5 * tuning.SAMPLE * (tuning.SETTLED_SAMPLE if self.is_settled else 1)
         rate = min(wanted / self._settings.map.revise_every, 1.0)
         for part, pages in self._with_pages(texts, views):
             notes = Notes(
@@ -219,14 +216,16 @@ class Model(Stateful):
             steps[:latest] = steps_of(newest, latest, random)
         cells = None if is_first else self.map.nearest(self._vectors(steps[:, 1:])[1])
         self.topics.fit(histories, self.age, for_newcomers=self.must_fit)
-        self.fitted_at, self.revised_at, self.must_fit = self.age, self.age, False
+        self.fitted_at = self.revised_at = self.age
         self.normalizer.learn(self._vectors(steps[:, 1:])[0], 0.0)
         vectors = self._vectors(steps[:, 1:])[1]
         if cells is None:
             self.map.order(vectors, random)
         else:
             self.map.carry_over(cells, vectors, random)
-        return self._regroup(steps, latest, views, now, refitted=True)
+        retired = self._regroup(steps, latest, views, now, refitted=True)
+        self.must_fit = False
+        return retired
 
     def _with_pinned(self, histories: Array, random: np.random.Generator) -> Array:
         """Add readers of pinned segments' first pages, so that each keeps a topic and cells."""
@@ -259,7 +258,7 @@ class Model(Stateful):
         self.normalizer.learn(outlooks, tuning.REVISION_FADE)
         matches = self.map.learn(vectors[order])[np.argsort(order)]
         retired = []
-        gap = min((self.age - self.fitted_at) // (4 * passed), _LONGEST_GAP)
+        gap = min((self.age - self.fitted_at) // (4 * passed), tuning.LONGEST_GAP)
         if progress["revision"] - progress["regrouped_at"] >= gap:
             retired = self._regroup(steps, len(latest), views, now, refitted=False)
         self.changed()
@@ -356,9 +355,13 @@ class Model(Stateful):
             self._centre_on_readings()
             segments.centres[GENERAL] = np.einsum("c,ck->k", cells.weights, cells.points)
         origins = segments.origins(lambda refs: self._vectors(refs)[1], revision)
-        if carried_over:  # by origin, as a new audience may lately have lodged in a segment
-            origins[GENERAL] = segments.centres[GENERAL]
-            self.map.slot_of_cell[:] = registry.live[nearest_groups(cells.points, origins)]
+        if carried_over:
+            # A new audience may have lodged in a segment, and a pinned one may be unread.
+            by_origin = (registry.pinned | self.must_fit)[registry.live] & (
+                registry.live != GENERAL
+            )
+            centres = np.where(by_origin[:, None], origins, segments.centres[registry.live])
+            self.map.slot_of_cell[:] = registry.live[nearest_groups(cells.points, centres)]
         new, retired = segments.regroup(
             cells, self.map.slot_of_cell, origins, self.habit, self.age - self.fitted_at, views, now
         )

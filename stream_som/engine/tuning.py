@@ -93,6 +93,12 @@ MEMORY_DAYS = 7
 SAMPLE = 600
 """About so many views are sampled for each revision. 1,500 gave the same figures."""
 
+SETTLED_VIEWS, SETTLED_SAMPLE = 50_000, 1 / 3
+"""So many views after its last fit, a model is settled, and samples so much of the usual."""
+
+LONGEST_GAP = 32
+"""Regroupings lie at most so many revisions apart, and a quarter of those since the last fit."""
+
 MAP_MEMORY = 20_000
 """The cells remember so many sampled pages. At 6,000, the news site retired more ids."""
 
