@@ -35,6 +35,7 @@ _REVIEW_EVERY = 16  # revisions
 _FUNNEL_RATE = 0.1  # of a page's views, that lead on to a goal
 _INHERITING = 4  # times the warm-up. So long, another model's ids wait for their audiences.
 _FIRST_MARGIN = 0.2  # over `segments.switching`. It starts high, to be under that from the start.
+_MARKED = 500  # pages, and as many folders, are checked against `sections.navigation`
 _CENTRE_VIEWS = 512
 _FIT_SAMPLE = 6000  # views
 
@@ -308,20 +309,17 @@ class Model(Stateful):
         self.place_pages()
 
     def mark_navigation(self) -> None:
+        """Mark the busiest pages and folders. A new page takes the mark of its folders."""
         nodes = self.topics.nodes
-        named = nodes.named(Kind.PAGE)
-        named = named[np.argsort(-nodes.records["views"][named], kind="stable")[:500]]
-        paths = pl.Series([nodes.name(node) for node in named], dtype=pl.String).str.replace(
-            "^[^/]*", ""
-        )
-        records = nodes.records[named]
+        pages, folders = nodes.named(Kind.PAGE), nodes.named(Kind.FOLDER)[:_MARKED]
+        pages = pages[np.argsort(-nodes.records["views"][pages], kind="stable")[:_MARKED]]
+        names = [nodes.name(page) for page in pages] + [f"{nodes.name(f)}/" for f in folders]
+        paths = pl.Series(names, dtype=pl.String).str.replace("^[^/]*", "")
+        marks = nodes.records["is_navigation"]
+        marks[np.append(pages, folders)] = paths.str.contains(self._navigation) | (paths == "/")
         # Most who reach a goal pass through a checkout, and it says nothing of their interests.
-        funnel = records["goals"] > np.maximum(
-            records["goals"].max(initial=0) / 2, _FUNNEL_RATE * records["views"] + 5
-        )
-        nodes.records["is_navigation"][named] = (
-            funnel | (paths.str.contains(self._navigation) | (paths == "/")).to_numpy()
-        )
+        goals, views = nodes.records["goals"][pages], nodes.records["views"][pages]
+        marks[pages] |= goals > np.maximum(goals.max(initial=0) / 2, _FUNNEL_RATE * views + 5)
 
     def _measure_habit(self, steps: Array, kept: float) -> None:
         """On some sites the last page says most, and on others the habit does.

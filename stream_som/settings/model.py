@@ -20,7 +20,7 @@ class Sections(Group, frozen=True):
     query_keys: Patterns = ()
     navigation: Patterns = (
         r"^/(home|homepage|frontpage|start|main|welcome|[a-z]{2}([-_][a-z]{2})?/home)$",
-        r"^/(search|sitemap|login|logout|signin|signup|register|cart|basket|checkout)(/|\.\w+$|$)",
+        r"^/(search|sitemap|login|logout|signin|signup|register|cart|basket|checkouts?)(/|\.\w+$|$)",
     )
 
 

@@ -183,6 +183,7 @@ def _read_url(
             links.folders[depth] = _count(
                 nodes, key, Kind.FOLDER.value, person, work.folder[:length]
             )
+            links.is_navigation |= nodes.records[links.folders[depth]].is_navigation
             depth += 1
 
 
