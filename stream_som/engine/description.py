@@ -194,6 +194,12 @@ class Description:
         )
         loyalty = progress["loyal_steps"] / max(progress["steps"], 1) - (held * led).sum()
         aimless = progress["steps"] >= _ENOUGH_STEPS and loyalty < _LEAST_LOYALTY
+        unshared = survey.weights[~survey.is_named[survey.pages]].sum()
+        is_unread = unshared > 0.5 and (
+            (survey.sections == NO_NODE).mean() > 0.5 or len(self._sections) < 2
+        )
+        # A page with one reader learns that reader's topics, which only looks like loyalty.
+        aimless |= is_unread and unshared > 0.95 and held[GENERAL] > 0.5
         if not (aimless or held[GENERAL] > 0.95 or len(self._registry.live) == 1):
             return ""
         if steps_share < 0.1:
@@ -206,8 +212,7 @@ class Description:
                 "one page has most of the views; if its query tells pages apart, set"
                 " sections.query_keys"
             )
-        unshared = survey.weights[~survey.is_named[survey.pages]].sum()
-        if unshared > 0.5 and (survey.sections == NO_NODE).mean() + (len(self._sections) < 2) > 0.5:
+        if is_unread:
             return (
                 "most pages have too few readers, and their URLs do not tell their topics; log"
                 " titles, or give sections.categories"
