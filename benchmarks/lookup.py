@@ -84,7 +84,7 @@ def _publish(address: str, topic: str, visitors: int) -> Path:
     asked, step = [], max(visitors // _ASKED, 1)
     for number in range(visitors):
         client = f"240.{number >> 16}.{number >> 8 & 255}.{number & 255}"
-        visitor = pseudonyms.pseudonym(client.encode(), BROWSER.encode())
+        (visitor,) = pseudonyms.pseudonyms([client.encode()], [BROWSER.encode()])
         producer.produce(topic, forms[number % SEGMENTS].replace("ID", visitor), visitor)
         if number % step == 0:
             asked.append(f"{client} {visitor}\n")
